@@ -1,0 +1,1 @@
+"""The cosmosis-sbi command."""

@@ -1,0 +1,1 @@
+"""Priors, seeds, errors and the protocols that hold the package together."""

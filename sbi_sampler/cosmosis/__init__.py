@@ -1,0 +1,1 @@
+"""The CosmoSIS plug-in. Every CosmoSIS workaround lives here."""

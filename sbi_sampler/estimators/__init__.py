@@ -1,0 +1,1 @@
+"""Mean models, flows and the likelihoods built from them."""

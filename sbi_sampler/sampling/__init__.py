@@ -1,0 +1,1 @@
+"""Samplers for a learned likelihood."""

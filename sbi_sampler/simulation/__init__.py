@@ -1,0 +1,1 @@
+"""Noise, compression, designs and the simulation store."""

@@ -1,0 +1,1 @@
+"""The built-in cosmic shear theory chain, free of CosmoSIS."""

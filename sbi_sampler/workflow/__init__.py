@@ -1,0 +1,1 @@
+"""Settings, rounds and stopping."""
