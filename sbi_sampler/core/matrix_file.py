@@ -1,0 +1,69 @@
+"""Vectors and matrices that users keep in text or .npy files."""
+
+import re
+from pathlib import Path
+
+import numpy as np
+
+from sbi_sampler.core.arrays import Array
+from sbi_sampler.core.errors import SbiError
+
+_FORTRAN_EXPONENT = re.compile(r"(?<=[\d.])[dD](?=[+-]?\d)")
+
+
+def read_matrix(path: str | Path) -> Array:
+    """Read finite numbers as float64. A text file with one row or one column gives a vector.
+
+    Text is UTF-8, one row a line, separated by spaces, tabs, commas or semicolons; `#` starts a
+    comment.
+    """
+    path = Path(path)
+    try:
+        if path.suffix.lower() == ".npy":
+            values = np.load(path, allow_pickle=False).astype(float, casting="same_kind")
+        else:
+            values = _parse_table(path.read_text(encoding="utf-8-sig"), path)
+    except OSError as error:
+        raise SbiError(f"Cannot read {path}: {error.strerror or error}.") from None
+    except UnicodeDecodeError:
+        raise SbiError(f"{path} is not UTF-8 text. Save it as UTF-8, or as .npy.") from None
+    except (ValueError, TypeError, EOFError):
+        raise SbiError(f"{path} is not a .npy array of real numbers.") from None
+    if values.size == 0:
+        raise SbiError(f"{path} holds no numbers.")
+    if not np.isfinite(values).all():
+        raise SbiError(f"{path} holds NaN or infinite values.")
+    return values
+
+
+def _parse_table(text: str, path: Path) -> Array:
+    rows: list[list[float]] = []
+    for number, line in enumerate(text.splitlines(), start=1):
+        where = f"{path}, line {number}"
+        row = [_parse_number(cell, where) for cell in _split_cells(line)]
+        if row and rows and len(row) != len(rows[0]):
+            raise SbiError(f"{where}: {len(row)} values, but earlier rows have {len(rows[0])}.")
+        if row:
+            rows.append(row)
+    table = np.array(rows)
+    return table.ravel() if 1 in table.shape else table
+
+
+def _split_cells(line: str) -> list[str]:
+    line = line.partition("#")[0].strip().rstrip(",; \t")
+    if ";" in line:
+        return line.split(";")
+    # Commas separate only where blanks do not, so that "0,1 0,2" is refused and not misread.
+    cells = line.split(",")
+    return cells if line and all(len(cell.split()) <= 1 for cell in cells) else line.split()
+
+
+def _parse_number(cell: str, where: str) -> float:
+    cell = cell.strip().strip('"')
+    try:
+        return float(_FORTRAN_EXPONENT.sub("e", cell).replace("\N{MINUS SIGN}", "-"))
+    except ValueError:
+        raise SbiError(
+            f"{where}: {cell!r} is not a number. Use a decimal point, leave no cell empty, "
+            "and start titles and headers with #."
+        ) from None
