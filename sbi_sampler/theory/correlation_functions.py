@@ -1,0 +1,39 @@
+"""Flat-sky shear correlation functions as one matrix product with the power spectra."""
+
+from functools import lru_cache
+
+import numpy as np
+from scipy.fft import fht
+from scipy.interpolate import CubicSpline
+
+from sbi_sampler.core.arrays import Array
+
+ARCMIN = np.pi / (180 * 60)
+ANGLES = np.geomspace(0.05, 1200, 200) * ARCMIN
+BESSEL_ORDERS = (0, 4)  # of xi+ and xi-
+
+# Far wider than any input, so that the periodic ends of FFTLog do not ring.
+_FFT_MULTIPOLES = np.geomspace(1e-7, 1e13, 4096)
+
+
+def correlation_functions(ell: Array, spectra: Array) -> Array:
+    """`xi[plus or minus, ..., angle]` at ANGLES, from `spectra[..., ell]`."""
+    return np.array([spectra @ _hankel_matrix(tuple(ell), order) for order in BESSEL_ORDERS])
+
+
+@lru_cache(maxsize=8)
+def _hankel_matrix(ell: tuple[float, ...], order: int) -> Array:
+    """The transform of each multipole's interpolating function, by FFTLog."""
+    step = np.log(_FFT_MULTIPOLES[1] / _FFT_MULTIPOLES[0])
+    theta = 1 / _FFT_MULTIPOLES[::-1]
+    xi = fht(_weighted_basis(np.array(ell)), step, order) / (2 * np.pi * theta)
+    near = (theta > ANGLES[0] / 2) & (theta < ANGLES[-1] * 2)
+    return CubicSpline(np.log(theta[near]), xi[:, near], axis=1)(np.log(ANGLES))
+
+
+def _weighted_basis(ell: Array) -> Array:
+    """Rows that spline ell C(ell), with C constant below the samples and as ell^-2.5 above."""
+    inside = np.clip(_FFT_MULTIPOLES, ell[0], ell[-1])
+    basis = CubicSpline(np.log(ell), np.diag(ell), axis=1)(np.log(inside))
+    beyond = _FFT_MULTIPOLES / inside
+    return basis * np.where(beyond < 1, beyond, beyond**-1.5)

@@ -1,0 +1,199 @@
+"""Distances and the linear and HMCode matter power spectra, from one lean CAMB run."""
+
+from dataclasses import dataclass
+
+import camb
+import numpy as np
+from scipy.interpolate import CubicSpline
+from scipy.special import spherical_jn
+
+from sbi_sampler.core.arrays import Array
+from sbi_sampler.core.errors import SbiError
+from sbi_sampler.theory.power_grid import PowerGrid
+
+# The grids handed on are fixed, so that nothing downstream jumps as the parameters move.
+_K_H = np.geomspace(1e-4, 1e3, 320)
+_N_POWER_REDSHIFTS = 48
+_N_DISTANCE_REDSHIFTS = 300
+
+
+class CambFailure(Exception):
+    """CAMB has no answer at this point in parameter space."""
+
+
+@dataclass(frozen=True)
+class Cosmology:
+    """A flat cosmology. `amplitude` is the value of the parameter that `normalisation` names."""
+
+    ombh2: float
+    omch2: float
+    h0: float
+    n_s: float
+    amplitude: float
+    normalisation: str = "sigma_8"
+    mnu: float = 0.06
+    num_massive_neutrinos: float = 1
+    nnu: float = 3.044
+    w: float = -1.0
+    wa: float = 0.0
+
+
+@dataclass(frozen=True)
+class HaloModel:
+    """An HMCode version and its feedback. Without `eta`, it follows `a`."""
+
+    version: str = "mead2016"
+    a: float = 3.13
+    eta: float | None = None
+    logt_agn: float = 7.8
+
+
+@dataclass(frozen=True)
+class CambSettings:
+    """The trade between accuracy and time. `kmax` is in 1/Mpc, as in CAMB."""
+
+    kmax: float = 10.0
+    zmax: float = 6.0
+    nz: int = 12
+    high_accuracy: bool = False
+    threads: int = 1
+
+    def __post_init__(self) -> None:
+        if not (self.kmax >= 1 and self.zmax > 0 and 4 <= self.nz <= 150 and self.threads >= 1):
+            raise SbiError("CAMB needs kmax >= 1, zmax > 0, nz from 4 to 150 and threads >= 1.")
+
+
+@dataclass(frozen=True)
+class Distances:
+    """Comoving distance in Mpc and expansion rate H/c in 1/Mpc."""
+
+    z: Array
+    comoving: Array
+    hubble_rate: Array
+
+
+@dataclass(frozen=True)
+class MatterPower:
+    distances: Distances
+    linear: PowerGrid
+    nonlinear: PowerGrid
+    derived: dict[str, float]
+
+
+def hmcode_eta(a: float) -> float:
+    """The halo bloating that KiDS-1000 ties to HMCode's concentration amplitude."""
+    return 0.98 - 0.12 * a
+
+
+def matter_power(cosmology: Cosmology, halo: HaloModel, settings: CambSettings) -> MatterPower:
+    """Run CAMB, or raise CambFailure."""
+    # One thread by default: OpenMP threads do not survive the fork of `cosmosis --smp`.
+    camb.config.ThreadNum = settings.threads
+    if not cosmology.amplitude > 0:
+        raise CambFailure(f"{cosmology.normalisation} must be positive")
+    try:
+        results = camb.get_results(_linear_parameters(cosmology, settings))
+        derived = _normalise(results, cosmology)
+        # HMCode runs once, on the transfer functions already in hand.
+        results.Params.NonLinear = camb.model.NonLinear_pk
+        results.Params.NonLinearModel.set_params(
+            halo.version,
+            HMCode_A_baryon=halo.a,
+            HMCode_eta_baryon=hmcode_eta(halo.a) if halo.eta is None else halo.eta,
+            HMCode_logT_AGN=halo.logt_agn,
+        )
+        results.calc_power_spectra()
+        k_h, z, linear = results.get_linear_matter_power_spectrum()
+        _, _, nonlinear = results.get_nonlinear_matter_power_spectrum()
+        distances = _distances(results, settings.zmax)
+    except (camb.CAMBError, camb.CAMBValueError) as error:
+        raise CambFailure(" ".join(str(error).split())) from None
+    return MatterPower(distances, _resample(z, k_h, linear), _resample(z, k_h, nonlinear), derived)
+
+
+def _redshifts(zmax: float, count: int) -> Array:
+    """Even steps in the scale factor, in which the spectra are nearly polynomial."""
+    z = 1 / np.linspace(1, 1 / (1 + zmax), count) - 1
+    z[-1] = zmax
+    return z
+
+
+def _linear_parameters(cosmology: Cosmology, settings: CambSettings) -> camb.CAMBparams:
+    parameters = camb.CAMBparams(
+        WantCls=False, Want_CMB=False, DoLensing=False, WantDerivedParameters=False
+    )
+    parameters.set_dark_energy(w=cosmology.w, wa=cosmology.wa, dark_energy_model="ppf")
+    parameters.set_cosmology(
+        H0=100 * cosmology.h0,
+        ombh2=cosmology.ombh2,
+        omch2=cosmology.omch2,
+        mnu=cosmology.mnu,
+        nnu=cosmology.nnu,
+        num_massive_neutrinos=round(cosmology.num_massive_neutrinos),
+    )
+    parameters.Reion.Reionization = False
+    parameters.InitPower.set_params(ns=cosmology.n_s)
+    parameters.set_matter_power(
+        redshifts=_redshifts(settings.zmax, settings.nz)[::-1],
+        kmax=settings.kmax,
+        nonlinear=False,
+        silent=True,
+    )
+    if not settings.high_accuracy:
+        parameters.Transfer.high_precision = False
+        # Time goes with the number of modes and of steps. Lensing smooths over the acoustic
+        # wiggles that CAMB's defaults resolve, and is blind to the looser step control.
+        parameters.Accuracy.TransferkBoost = 0.5
+        parameters.Accuracy.IntTolBoost = 0.01
+    return parameters
+
+
+def _normalise(results: camb.CAMBdata, cosmology: Cosmology) -> dict[str, float]:
+    """Set A_s to give the amplitude asked for, and return the derived parameters."""
+    parameters = results.Params
+    k_h, _, power = results.get_linear_matter_power_spectrum()
+    sigma_8 = _sigma_8(k_h, power[0])
+    s_8 = sigma_8 * np.sqrt(parameters.omegam / 0.3)
+    a_s = parameters.InitPower.As
+    if cosmology.normalisation == "a_s":
+        scale = np.sqrt(cosmology.amplitude / a_s)
+    else:
+        scale = cosmology.amplitude / {"sigma_8": sigma_8, "s_8": s_8}[cosmology.normalisation]
+    parameters.InitPower.As = a_s * scale**2
+    return {
+        "sigma_8": sigma_8 * scale,
+        "s_8": s_8 * scale,
+        "a_s": a_s * scale**2,
+        "omega_m": parameters.omegam,
+        "omega_b": parameters.omegab,
+        "omega_c": parameters.omegac,
+        "omega_nu": parameters.omeganu,
+        "omega_lambda": 1 - parameters.omegam,
+    }
+
+
+def _sigma_8(k_h: Array, power: Array) -> float:
+    """CAMB's own value is a trapezium sum over its samples, which are too few for that here."""
+    log_k = np.linspace(np.log(k_h[0]), np.log(k_h[-1]), 2000)
+    k = np.exp(log_k)
+    top_hat = 3 * spherical_jn(1, 8 * k) / (8 * k)
+    p_k = np.exp(CubicSpline(np.log(k_h), np.log(power))(log_k))
+    return float(np.sqrt(np.trapezoid(k**3 * p_k * top_hat**2, log_k) / (2 * np.pi**2)))
+
+
+def _distances(results: camb.CAMBdata, zmax: float) -> Distances:
+    z = _redshifts(zmax, _N_DISTANCE_REDSHIFTS)
+    return Distances(z, results.comoving_radial_distance(z), results.h_of_z(z))
+
+
+def _resample(z: Array, k_h: Array, power: Array) -> PowerGrid:
+    """Spline CAMB's few samples onto the fixed grid, with power laws beyond them."""
+    if not (np.isfinite(power).all() and (power > 0).all()):
+        raise CambFailure("the power spectrum is not finite and positive")
+    spline = CubicSpline(np.log(k_h), np.log(power), axis=1)
+    log_k = np.log(_K_H)
+    inside = np.clip(log_k, np.log(k_h[0]), np.log(k_h[-1]))
+    log_power = spline(inside) + spline(inside, 1) * (log_k - inside)
+    fine_z = _redshifts(z[-1], _N_POWER_REDSHIFTS)
+    in_time = CubicSpline(np.log1p(z), log_power)
+    return PowerGrid(fine_z, _K_H, np.exp(in_time(np.log1p(fine_z))))

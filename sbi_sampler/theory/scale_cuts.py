@@ -1,0 +1,34 @@
+"""Scale cuts, named as in the CosmoSIS Standard Library."""
+
+import numpy as np
+
+from sbi_sampler.core.arrays import Array
+from sbi_sampler.core.errors import SbiError
+from sbi_sampler.theory.twopoint_layout import STATISTICS, Layout
+
+PREFIX = "angle_range_"
+
+
+def points_within(layout: Layout, ranges: dict[str, Array]) -> Array:
+    """Which points survive cuts such as `angle_range_xim` and `angle_range_xip_1_2`.
+
+    Each is a lowest and a highest angle in arcminutes. A pair's own cut replaces the general one.
+    """
+    unused = set(ranges)
+    keep = []
+    for statistic, i, j, angle in zip(
+        layout.statistic, layout.bin1 + 1, layout.bin2 + 1, layout.angle, strict=True
+    ):
+        general = PREFIX + STATISTICS[statistic]
+        names = [n for n in (f"{general}_{i}_{j}", f"{general}_{j}_{i}", general) if n in ranges]
+        unused -= set(names)
+        low, high = ranges[names[0]] if names else (0, np.inf)
+        keep.append(low <= angle <= high)
+    if unused:
+        raise SbiError(
+            f"The scale cut {min(unused)} matches no data. Cuts are named like {PREFIX}xip, "
+            f"{PREFIX}xim or {PREFIX}xim_1_2."
+        )
+    if not any(keep):
+        raise SbiError("The scale cuts leave no data. They are in arcminutes.")
+    return np.array(keep)

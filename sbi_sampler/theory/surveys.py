@@ -1,0 +1,41 @@
+"""Survey inputs by name: `kids1000` for the release, `kids_like` for the mock, or a path."""
+
+from pathlib import Path
+
+import numpy as np
+
+from sbi_sampler.core.arrays import Array
+from sbi_sampler.core.matrix_file import read_matrix
+from sbi_sampler.theory import kids_like_survey, kids_release
+from sbi_sampler.theory.covariance import checked_covariance
+from sbi_sampler.theory.redshift_distribution import RedshiftDistribution
+from sbi_sampler.theory.twopoint_file import read_measurement, read_redshift_distribution
+from sbi_sampler.theory.twopoint_layout import Measurement
+
+KIDS_1000 = "kids1000"
+KIDS_LIKE = "kids_like"
+
+
+def load_redshift_distribution(survey: str, sample: str) -> RedshiftDistribution:
+    if survey == KIDS_LIKE:
+        return kids_like_survey.redshift_distribution()
+    return read_redshift_distribution(_path(survey, kids_release.XIPM), sample)
+
+
+def load_shift_covariance(survey: str) -> Array:
+    if survey == KIDS_LIKE:
+        return kids_like_survey.shift_covariance()
+    path = _path(survey, kids_release.SHIFT_COVARIANCE)
+    return checked_covariance(np.atleast_2d(read_matrix(path)), str(path))
+
+
+def load_measurement(survey: str) -> Measurement:
+    if survey == KIDS_LIKE:
+        return kids_like_survey.measurement()
+    return read_measurement(_path(survey, kids_release.XIPM))
+
+
+def _path(survey: str, release_file: kids_release.ReleaseFile) -> Path:
+    if survey == KIDS_1000:
+        return kids_release.release_path(release_file)
+    return Path(survey).expanduser()

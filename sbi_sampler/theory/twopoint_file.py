@@ -1,0 +1,120 @@
+"""Reading redshift distributions, xi+/- and their covariance from a 2pt FITS file."""
+
+import warnings
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+import numpy as np
+from astropy import units
+from astropy.io import fits
+
+from sbi_sampler.core.arrays import Array
+from sbi_sampler.core.errors import SbiError
+from sbi_sampler.theory.redshift_distribution import RedshiftDistribution, normalised
+from sbi_sampler.theory.twopoint_layout import Layout, Measurement
+
+_QUANTITIES = (("G+R", "G+R"), ("G-R", "G-R"))  # the format's codes for xi+ and xi-
+
+
+def read_redshift_distribution(path: Path, sample: str = "source") -> RedshiftDistribution:
+    """The histogram in extension NZ_<sample>, taken at its midpoints and zero at z = 0."""
+    with _opened(path) as file:
+        table = _extension(file, f"NZ_{sample.upper()}", path)
+        z = _column(table, "Z_MID", path)
+        n = [_column(table, "BIN1", path)]
+        while (name := f"BIN{len(n) + 1}") in _column_names(table):
+            n.append(_column(table, name, path))
+    if not (np.isfinite(n).all() and (np.sum(n, axis=1) > 0).all()):
+        raise SbiError(f"A redshift bin in {path} is empty or holds NaN.")
+    if not (len(z) > 3 and z[0] >= 0 and (np.diff(z) > 0).all()):
+        raise SbiError(f"Z_MID in {path} must be four or more increasing redshifts.")
+    if z[0] > 0:
+        return normalised(np.append(0.0, z), np.pad(n, [(0, 0), (1, 0)]))
+    return normalised(z, np.array(n))
+
+
+def read_measurement(path: Path) -> Measurement:
+    """The file's xi+ and then its xi-, each in the file's order. Other statistics are left out."""
+    with _opened(path) as file:
+        tables = _shear_tables(file, path)
+        matrix = _extension(file, "COVMAT", path)
+        rows = np.concatenate([_covariance_rows(matrix, table, path) for table in tables.values()])
+        covariance = np.array(matrix.data, dtype=float)[np.ix_(rows, rows)]
+
+        def joined(name: str) -> Array:
+            return np.concatenate([_column(table, name, path) for table in tables.values()])
+
+        statistic = np.repeat(list(tables), [len(table.data) for table in tables.values()])
+        bin1, bin2 = (joined(name).astype(int) - 1 for name in ("BIN1", "BIN2"))
+        edges = None
+        if all({"ANGLEMIN", "ANGLEMAX"} <= _column_names(table) for table in tables.values()):
+            edges = np.column_stack([joined("ANGLEMIN"), joined("ANGLEMAX")])
+        layout = Layout(statistic, bin1, bin2, joined("ANG"), edges)
+        data = joined("VALUE")
+    if min(bin1.min(), bin2.min()) < 0 or not (layout.angle > 0).all():
+        raise SbiError(f"In {path}, BIN1 and BIN2 must count from 1 and ANG must be positive.")
+    return Measurement(layout, covariance, data)
+
+
+@contextmanager
+def _opened(path: Path) -> Iterator[fits.HDUList]:
+    if not path.is_file():
+        raise SbiError(f"The 2pt FITS file {path} does not exist.")
+    try:
+        with warnings.catch_warnings():
+            warnings.filterwarnings("error", "File may have been truncated")
+            with path.open("rb") as stream, fits.open(stream, memmap=False) as file:
+                yield file
+    except (OSError, UserWarning) as error:
+        reason = str(error).split(",")[0].splitlines()[0]
+        raise SbiError(f"Cannot read {path} as a FITS file: {reason}.") from None
+
+
+def _extension(file: fits.HDUList, name: str, path: Path) -> fits.hdu.base.ExtensionHDU:
+    names = [extension.name.upper() for extension in file[1:]]
+    if name not in names:
+        raise SbiError(f"{path} has no extension {name}. It has: {', '.join(names) or 'none'}.")
+    return file[1 + names.index(name)]
+
+
+def _shear_tables(file: fits.HDUList, path: Path) -> dict[int, fits.BinTableHDU]:
+    tables = {}
+    for statistic, quantities in enumerate(_QUANTITIES):
+        found = [t for t in file if (t.header.get("QUANT1"), t.header.get("QUANT2")) == quantities]
+        if len(found) > 1:
+            raise SbiError(f"{path} holds {found[0].name} and {found[1].name}: keep one sample.")
+        if found:
+            tables[statistic] = found[0]
+    if not tables:
+        raise SbiError(f"{path} holds no xi+ or xi- (no table has QUANT1 = G+R or G-R).")
+    return tables
+
+
+def _covariance_rows(matrix: fits.ImageHDU, table: fits.BinTableHDU, path: Path) -> Array:
+    for key, name in matrix.header["NAME_*"].items():
+        if name.upper() == table.name.upper():
+            start = matrix.header.get(key.replace("NAME", "STRT"))
+            if start is not None and start + len(table.data) <= min(matrix.shape, default=0):
+                return start + np.arange(len(table.data))
+    raise SbiError(f"COVMAT in {path} does not cover the {len(table.data)} points of {table.name}.")
+
+
+def _column_names(table: fits.BinTableHDU) -> set[str]:
+    return {name.upper() for name in table.columns.names}
+
+
+def _column(table: fits.BinTableHDU, name: str, path: Path) -> Array:
+    """A column as native float64, with angles in arcminutes."""
+    if name not in _column_names(table):
+        raise SbiError(f"Extension {table.name} of {path} has no column {name}.")
+    values = np.array(table.data[name], dtype=float)
+    if not name.startswith("ANG"):
+        return values
+    unit = table.columns[name].unit or table.columns["ANG"].unit
+    try:
+        return values * units.Unit(unit or "").to("arcmin")
+    except ValueError:
+        raise SbiError(
+            f"Column {name} of {table.name} in {path} needs an angular unit (TUNIT), not {unit!r}."
+        ) from None

@@ -1,0 +1,92 @@
+"""Which xi+ and xi- values make up a data vector: scale cuts and angular bins."""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+from scipy.interpolate import CubicSpline
+
+from sbi_sampler.core.arrays import Array
+from sbi_sampler.core.errors import SbiError
+from sbi_sampler.theory.correlation_functions import ARCMIN
+
+STATISTICS = ("xip", "xim")
+
+_NODES, _WEIGHTS = np.polynomial.legendre.leggauss(8)
+
+
+@dataclass(frozen=True)
+class Layout:
+    """One entry for each point. Bins count from 0, and angles are in arcminutes."""
+
+    statistic: Array  # index into STATISTICS
+    bin1: Array
+    bin2: Array
+    angle: Array
+    edges: Array | None = None  # [point, lower or upper]
+
+
+@dataclass(frozen=True)
+class Measurement:
+    """A survey's points and their covariance. A mock survey has no `data`."""
+
+    layout: Layout
+    covariance: Array
+    data: Array | None
+
+
+def keep_points(measurement: Measurement, keep: Array) -> Measurement:
+    old, data = measurement.layout, measurement.data
+    edges = None if old.edges is None else old.edges[keep]
+    layout = Layout(old.statistic[keep], old.bin1[keep], old.bin2[keep], old.angle[keep], edges)
+    covariance = measurement.covariance[np.ix_(keep, keep)]
+    return Measurement(layout, covariance, None if data is None else data[keep])
+
+
+def with_logarithmic_bins(layout: Layout, low: float, high: float, count: float) -> Layout:
+    """Give each point the edges of the bin that holds its angle."""
+    if not (0 < low < high and count >= 1 and count == int(count)):
+        raise SbiError("log_bins must be the lowest edge, the highest edge and a number of bins.")
+    edges = np.geomspace(low, high, int(count) + 1)
+    index = np.searchsorted(edges, layout.angle) - 1
+    places = np.column_stack([layout.statistic, layout.bin1, layout.bin2, index])
+    if index.min() < 0 or index.max() >= count or len(np.unique(places, axis=0)) < len(index):
+        raise SbiError(
+            f"The data's angles do not fall one each into {count:g} logarithmic bins from {low:g} "
+            f"to {high:g} arcminutes. Check log_bins."
+        )
+    return replace(layout, edges=np.column_stack([edges[index], edges[index + 1]]))
+
+
+def angular_nodes(layout: Layout, bin_average: bool) -> tuple[Array, Array]:
+    """Angles in radians and weights, `[point, node]`, whose weighted sum gives each point.
+
+    A bin is averaged with weight theta, as the number of galaxy pairs grows.
+    """
+    if not bin_average:
+        return layout.angle[:, None] * ARCMIN, np.ones((len(layout.angle), 1))
+    if layout.edges is None:
+        raise SbiError(
+            "Bin averaging needs bin edges, and the data have no ANGLEMIN and ANGLEMAX columns. "
+            "Set log_bins to the lowest edge, the highest edge and the number of bins."
+        )
+    low, high = layout.edges.T[:, :, None] * ARCMIN
+    theta = low * (high / low) ** ((_NODES + 1) / 2)
+    weights = _WEIGHTS * theta**2
+    return theta, weights / weights.sum(axis=1, keepdims=True)
+
+
+def theory_vector(layout: Layout, nodes: tuple[Array, Array], theta: Array, xi: Array) -> Array:
+    """The points of `layout`, from `xi[statistic, bin, bin, theta]` with `theta` in radians."""
+    angles, weights = nodes
+    if angles.min() < theta[0] or angles.max() > theta[-1]:
+        raise SbiError(
+            f"The data span {angles.min() / ARCMIN:.3g} to {angles.max() / ARCMIN:.4g} arcminutes, "
+            f"but the theory only {theta[0] / ARCMIN:.3g} to {theta[-1] / ARCMIN:.4g}. "
+            "Cut the scales outside."
+        )
+    if max(layout.bin1.max(), layout.bin2.max()) >= xi.shape[1]:
+        raise SbiError(f"The data have more redshift bins than the theory's {xi.shape[1]}.")
+    distinct, index = np.unique(angles, return_inverse=True)
+    values = CubicSpline(np.log(theta), xi, axis=-1)(np.log(distinct))
+    per_point = values[layout.statistic, layout.bin1, layout.bin2]
+    return (np.take_along_axis(per_point, index.reshape(angles.shape), 1) * weights).sum(axis=1)
