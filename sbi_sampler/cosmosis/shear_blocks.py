@@ -1,0 +1,212 @@
+"""How the theory modules talk to CosmoSIS: strict options and parameters, and CSL's sections."""
+
+from collections.abc import Collection, Iterable
+from difflib import get_close_matches
+from fnmatch import fnmatchcase
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from cosmosis.datablock import DataBlock, option_section
+from cosmosis.runtime.pipeline import LikelihoodPipeline
+
+from sbi_sampler.core.arrays import Array
+from sbi_sampler.core.errors import SbiError
+from sbi_sampler.theory.power_grid import PowerGrid
+from sbi_sampler.theory.redshift_distribution import RedshiftDistribution
+
+COSMOLOGY = "cosmological_parameters"
+HALO = "halo_model_parameters"
+XI_SECTIONS = ("shear_xi_plus", "shear_xi_minus")
+
+_COSMOSIS_OPTIONS = {"file", "function", "setup", "cleanup"}
+_TYPE_NAMES = {bool: "T or F", int: "a whole number", float: "a number", str: "text"}
+_CURVED = "The built-in theory chain is for flat space: fix omega_k at 0, or use CSL's modules."
+
+
+def read_options(options: DataBlock, **defaults: Any) -> dict[str, Any]:
+    """The module's options, refusing any that `defaults` does not name.
+
+    In place of a default, a type marks a required option. A tuple stands for several numbers, as
+    many as it holds, and gives None when the option is absent.
+    """
+    inherited = set(names_in(options, "_cosmosis_default_section"))
+    for name in names_in(options, option_section):
+        if name not in {*defaults, *inherited, *_COSMOSIS_OPTIONS}:
+            raise SbiError(f"{_module()} has no option {name}.{_suggestion(name, defaults)}")
+    return {name: _read_option(options, name, default) for name, default in defaults.items()}
+
+
+def names_in(block: DataBlock, section: str) -> list[str]:
+    return [name for _, name in block.keys(section)] if block.has_section(section) else []
+
+
+def _read_option(options: DataBlock, name: str, default: Any) -> Any:
+    if not options.has_value(option_section, name):
+        if isinstance(default, type):
+            raise SbiError(f"{_module()} needs the option {name}.")
+        return None if isinstance(default, tuple) else default
+    value = options[option_section, name]
+    if isinstance(default, tuple):
+        if np.shape(value) != (len(default),):
+            raise SbiError(f"{_module()} {name} must be {len(default)} numbers, not {value}.")
+        return np.asarray(value, dtype=float)
+    kind: type = default if isinstance(default, type) else type(default)
+    if not (type(value) is kind or (kind is float and type(value) is int)):
+        raise SbiError(f"{_module()} {name} must be {_TYPE_NAMES[kind]}, not {value}.")
+    return kind(value)
+
+
+def values_in(section: str) -> list[str]:
+    """The names that the values file gives in a section. For use during set-up."""
+    return [p.name.lower() for p in _parameters() if p.section.lower() == section]
+
+
+def check_parameters(
+    section: str, required: Collection[str], optional: Collection[str], others: str
+) -> None:
+    """Refuse, at set-up, parameters that the module would ignore or miss.
+
+    `others` is the other_parameters option: `section/name` patterns that other modules read.
+    """
+    supported = [*required, *optional]
+    for parameter in _parameters():
+        given, name = parameter.section.lower(), parameter.name.lower()
+        if any(fnmatchcase(f"{given}/{name}", pattern) for pattern in others.lower().split()):
+            continue
+        if given == section and name not in supported:
+            problem = f"does not support {section}/{name}.{_suggestion(name, supported)}"
+        elif given != section and get_close_matches(given, [section], cutoff=0.85):
+            problem = f"reads [{section}], but the values file has [{given}]."
+        else:
+            continue
+        raise SbiError(
+            f"{_module()} {problem} If another module reads it, add "
+            f"`other_parameters = {given}/{name}` to {_module()}."
+        )
+    missing = [name for name in required if name not in values_in(section)]
+    if missing and values_file_is_only_source():
+        raise SbiError(f"{_module()} needs {', '.join(missing)} in the values file's [{section}].")
+
+
+def values_file_is_only_source() -> bool:
+    """Whether no module but ours, which make up no parameters, runs before this one."""
+    return bool(LikelihoodPipeline.pipeline_being_set_up) and all(
+        Path(module.filename).name.startswith("sbi_") for module in _earlier_modules()
+    )
+
+
+def per_bin_names(section: str, prefix: str, sample: str) -> list[str]:
+    """`prefix` numbered for each source bin, as far as that is known at set-up."""
+    for module in _earlier_modules():
+        match getattr(module, "data", None):
+            case (str(name), RedshiftDistribution() as sources) if name == sample:
+                return numbered(prefix, len(sources.n))
+    return numbered(prefix, sum(name.startswith(prefix) for name in values_in(section)))
+
+
+def numbered(prefix: str, count: int) -> list[str]:
+    return [f"{prefix}{i + 1}" for i in range(count)]
+
+
+def check_flat_prior() -> None:
+    for parameter in _parameters():
+        if str(parameter).lower() == f"{COSMOLOGY}--omega_k" and any(parameter.limits):
+            raise SbiError(_CURVED)
+
+
+def check_flat(block: DataBlock) -> None:
+    """For a curvature that an earlier module derives, which set-up cannot see."""
+    if abs(read_numbers(block, COSMOLOGY, (), ["omega_k"]).get("omega_k", 0)) > 1e-6:
+        raise SbiError(_CURVED)
+
+
+def _parameters() -> list[Any]:
+    pipelines = LikelihoodPipeline.pipeline_being_set_up
+    return pipelines[-1].parameters if pipelines else []
+
+
+def _earlier_modules() -> list[Any]:
+    if not LikelihoodPipeline.pipeline_being_set_up:
+        return []
+    modules = LikelihoodPipeline.pipeline_being_set_up[-1].modules
+    return modules[: [m.name for m in modules].index(LikelihoodPipeline.module_being_set_up[-1])]
+
+
+def _module() -> str:
+    names = LikelihoodPipeline.module_being_set_up
+    return f"[{names[-1]}]" if names else "The module"
+
+
+def _suggestion(name: str, known: Collection[str]) -> str:
+    close = get_close_matches(name, list(known), n=1, cutoff=0.8)
+    if close and not name[-1].isdigit():
+        return f" Did you mean {close[0]}?"
+    return f" It takes: {', '.join(known) or 'none'}."
+
+
+def read_numbers(
+    block: DataBlock, section: str, required: Iterable[str], optional: Iterable[str] = ()
+) -> dict[str, float]:
+    """Floats, even where the values file holds a whole number such as `w = -1`."""
+    present = [name for name in optional if block.has_value(section, name)]
+    return {name: float(block[section, name]) for name in (*required, *present)}
+
+
+def read_per_bin(block: DataBlock, section: str, prefix: str, count: int) -> Array:
+    names = numbered(prefix, count + 1)
+    values = read_numbers(block, section, (), names)
+    if list(values) != names[:-1]:
+        raise SbiError(f"With {count} bins, [{section}] must hold {prefix}1 to {prefix}{count}.")
+    return np.array(list(values.values()))
+
+
+def read_sources(block: DataBlock, sample: str) -> RedshiftDistribution:
+    section = f"nz_{sample}"
+    n = [block[section, name] for name in numbered("bin_", block[section, "nbin"])]
+    return RedshiftDistribution(block[section, "z"], np.array(n))
+
+
+def write_sources(block: DataBlock, sample: str, sources: RedshiftDistribution) -> None:
+    values = dict(zip(numbered("bin_", len(sources.n)), sources.n, strict=True))
+    values |= {"nbin": len(sources.n), "nz": len(sources.z), "z": sources.z}
+    write_values(block, f"nz_{sample}", values)
+
+
+def read_power(block: DataBlock, section: str) -> PowerGrid:
+    return PowerGrid(*block.get_grid(section, "z", "k_h", "p_k"))
+
+
+def write_power(block: DataBlock, section: str, grid: PowerGrid) -> None:
+    block.put_grid(section, "z", grid.z, "k_h", grid.k_h, "p_k", grid.p_k)
+
+
+def read_pairs(block: DataBlock, section: str, axis: str) -> tuple[Array, Array]:
+    """A two-point section's `ell` or `theta`, and its `values[i, j, :]`."""
+    if block.get_bool(section, "bin_avg", default=False):
+        raise SbiError(f"{section} is already averaged over bins. Supply it on a grid of {axis}.")
+    count = block[section, "nbin_a" if block.has_value(section, "nbin_a") else "nbin"]
+    x = block[section, axis]
+    values = np.empty((count, count, len(x)))
+    for i, j in zip(*np.tril_indices(count), strict=True):
+        name = f"bin_{i + 1}_{j + 1}"
+        if not block.has_value(section, name):
+            name = f"bin_{j + 1}_{i + 1}"
+        values[i, j] = values[j, i] = block[section, name]
+    return x, values
+
+
+def write_pairs(
+    block: DataBlock, section: str, axis: str, x: Array, values: Array, sample: str
+) -> None:
+    """Write `values[i, j, :]` for i >= j, with the labels that CSL's modules look for."""
+    count = len(values)
+    labels = {"nbin": count, "nbin_a": count, "nbin_b": count, "sep_name": axis, "save_name": ""}
+    labels |= {"sample_a": sample, "sample_b": sample, "is_auto": True, "auto_only": False}
+    pairs = {f"bin_{i + 1}_{j + 1}": values[i, j] for i in range(count) for j in range(i + 1)}
+    write_values(block, section, {axis: x, **labels, **pairs})
+
+
+def write_values(block: DataBlock, section: str, values: dict[str, Any]) -> None:
+    for name, value in values.items():
+        block[section, name] = value
