@@ -1,0 +1,15 @@
+"""What a sampler needs: a prior and a batched log-likelihood."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+
+from sbi_sampler.core.arrays import Array
+from sbi_sampler.core.priors import Prior
+
+BatchFunction = Callable[[Array], Array]
+
+
+@dataclass(frozen=True)
+class Target:
+    prior: Prior
+    log_likelihood: BatchFunction

@@ -1,0 +1,45 @@
+"""Space-filling designs."""
+
+import sys
+
+import numpy as np
+from scipy.spatial import KDTree
+
+from sbi_sampler.core.arrays import Array
+from sbi_sampler.core.priors import Prior
+
+if sys.version_info >= (3, 12):
+    from pyDOE3 import lhs
+
+    _SEED_ARGUMENT = "seed"
+else:
+    from pyDOE2 import lhs
+
+    _SEED_ARGUMENT = "random_state"
+
+
+def latin_hypercube(prior: Prior, size: int, rng: np.random.Generator) -> Array:
+    """A centred maximin Latin hypercube, mapped through the prior's inverse CDF."""
+    return prior.from_unit(maximin_hypercube(len(prior), size, rng))
+
+
+def maximin_hypercube(dimensions: int, size: int, rng: np.random.Generator) -> Array:
+    """Of several centred hypercubes, the one whose closest two points are farthest apart.
+
+    pyDOE's own maximin holds every pairwise distance; a tree needs memory only per point.
+    """
+    tries = int(np.clip(20_000 // size, 3, 50))
+    cubes = (
+        lhs(dimensions, samples=size, criterion="center", **{_SEED_ARGUMENT: int(seed)})
+        for seed in rng.integers(2**31, size=tries)
+    )
+    return max(cubes, key=closest_distance)
+
+
+def closest_distance(points: Array) -> float:
+    tree = KDTree(points)
+    # A bound from a few points prunes the search from all the others.
+    bound = tree.query(points[:256], k=2)[0][:, 1].min()
+    if len(points) <= 256:
+        return float(bound)
+    return float(min(bound, tree.query(points, k=2, distance_upper_bound=bound)[0][:, 1].min()))

@@ -1,0 +1,64 @@
+"""Gaussian noise with a known covariance."""
+
+import numpy as np
+from scipy import linalg
+
+from sbi_sampler.core.arrays import Array
+from sbi_sampler.core.errors import SbiError
+
+# Published matrices are symmetric only to the accuracy of their integrals: 0.017 for KiDS-1000.
+_MOST_ASYMMETRY = 0.05
+
+
+class GaussianNoise:
+    """Draws and whitens vectors (along their last axis) in float64, whatever their units.
+
+    Like CosmoSIS's Gaussian likelihood, it uses the covariance's lower triangle.
+    """
+
+    def __init__(self, covariance: Array, size: int | None = None, name: str = "the data") -> None:
+        self.covariance = covariance = np.atleast_2d(np.asarray(covariance, float))
+        self.size = size = len(covariance) if size is None else size
+        if covariance.shape != (size, size):
+            shape = " x ".join(map(str, covariance.shape))
+            raise SbiError(f"The covariance of {name} is {shape}, but there are {size} points.")
+        if not np.isfinite(covariance).all():
+            raise SbiError(f"The covariance of {name} holds a NaN or an infinity.")
+        try:
+            self._factor = linalg.cholesky(covariance, lower=True, check_finite=False)
+        except linalg.LinAlgError:
+            raise SbiError(f"The covariance of {name} is not positive definite.") from None
+        sigma = np.sqrt(np.diag(covariance))
+        if (np.abs(covariance - covariance.T) / sigma > _MOST_ASYMMETRY * sigma[:, None]).any():
+            raise SbiError(f"The covariance of {name} is not symmetric.")
+        self.log_determinant = 2 * float(np.log(np.diag(self._factor)).sum())
+
+    def draw(self, mean: Array, count: int, rng: np.random.Generator) -> Array:
+        return mean + self.colour(rng.standard_normal((count, self.size)))
+
+    def colour(self, white: Array) -> Array:
+        return white @ self._factor.T
+
+    def whiten(self, vectors: Array) -> Array:
+        columns = np.reshape(vectors, (-1, self.size)).T
+        white = linalg.solve_triangular(self._factor, columns, lower=True, check_finite=False)
+        return white.T.reshape(np.shape(vectors))
+
+    def weights_for(self, directions: Array) -> Array:
+        """Rows that take raw vectors to their components along whitened `directions`."""
+        return linalg.solve_triangular(self._factor, directions.T, lower=True, trans="T").T
+
+    def chi2(self, residuals: Array) -> Array:
+        return np.sum(self.whiten(residuals) ** 2, axis=-1)
+
+    def updated(self, covariance: Array) -> "GaussianNoise":
+        """Noise for `covariance`, without factorising again if it has not changed."""
+        if np.array_equal(covariance, self.covariance):
+            return self
+        return GaussianNoise(covariance, self.size)
+
+
+def require_finite(vector: Array, name: str) -> None:
+    bad = np.flatnonzero(~np.isfinite(vector))
+    if len(bad):
+        raise SbiError(f"{name} is {vector[bad[0]]} at index {bad[0]} (counting from 0).")

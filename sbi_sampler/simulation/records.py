@@ -1,0 +1,72 @@
+"""What goes to a simulator and what comes back."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field
+from typing import Protocol
+
+import numpy as np
+
+from sbi_sampler.core.arrays import Array
+
+
+@dataclass(frozen=True, slots=True)
+class Request:
+    index: int
+    theta: Array
+    seed: int
+
+
+@dataclass(frozen=True, slots=True)
+class Outcome:
+    """One run of a simulator.
+
+    `theory` is the noise-free vector and `draws` holds noisy vectors as rows; either can be absent.
+    `other_terms` is the log-likelihood of whatever is not simulated. `mismatch` is the pipeline's
+    log-likelihood of the simulated data less that of the Gaussian that it declares.
+    `lost` marks a failure of the machine, which says nothing about the model.
+    """
+
+    theory: Array | None = None
+    draws: Array | None = None
+    derived: Array = field(default_factory=lambda: np.empty(0))
+    other_terms: float = 0.0
+    mismatch: float = 0.0
+    failure: str | None = None
+    lost: bool = False
+    seconds: float = 0.0
+
+    def checked(self) -> "Outcome":
+        """This outcome, or a failure if it is not finite."""
+        if any(v is not None and not np.isfinite(v).all() for v in (self.theory, self.draws)):
+            return Outcome(failure="the data vector is not finite", seconds=self.seconds)
+        if not np.isfinite(self.other_terms + self.mismatch):
+            return Outcome(failure="the likelihood is zero or not finite", seconds=self.seconds)
+        return self
+
+
+@dataclass(frozen=True, slots=True)
+class Batch:
+    """Requests planned together. `purpose` is unique within a round."""
+
+    round: int
+    purpose: str
+    requests: Sequence[Request]
+
+
+Simulator = Callable[[Request], Outcome]
+Receiver = Callable[[Request, Outcome], None]
+
+
+class Executor(Protocol):
+    """Runs requests in any order, and hands over each outcome as it finishes."""
+
+    def run(self, requests: Sequence[Request], receive: Receiver) -> None: ...
+
+
+@dataclass(frozen=True)
+class SerialExecutor:
+    simulator: Simulator
+
+    def run(self, requests: Sequence[Request], receive: Receiver) -> None:
+        for request in requests:
+            receive(request, self.simulator(request))
