@@ -1,0 +1,1 @@
+"""Masked autoregressive flows. Importing a module other than `backend` loads TensorFlow."""

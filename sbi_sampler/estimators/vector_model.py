@@ -1,0 +1,77 @@
+"""A mean model of a whole noise-free data vector."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from sbi_sampler.core.arrays import Array
+from sbi_sampler.core.priors import Prior
+from sbi_sampler.estimators.gaussian_process import GaussianProcess, fit_gaussian_process
+
+_MOST_DIRECTIONS = 80
+_MOST_BASIS_ROWS = 1000
+# A direction that moves less than this, in noise sigmas, changes the log-likelihood as little.
+_LEAST_VARIATION = 1e-3
+
+
+@dataclass(frozen=True)
+class VectorModel:
+    """Predicts whitened vectors as `centre` plus components along orthonormal `directions`."""
+
+    prior: Prior
+    centre: Array
+    directions: Array
+    process: GaussianProcess
+
+    def components(self, theta: Array) -> Array:
+        return self.process(self.prior.standardise(theta))
+
+    def __call__(self, theta: Array) -> Array:
+        return self.centre + self.components(theta) @ self.directions
+
+    def chi2(self, theta: Array, observation: Array) -> Array:
+        offset = observation - self.centre
+        inside = self.directions @ offset
+        return np.sum((self.components(theta) - inside) ** 2, axis=1) + (
+            offset @ offset - inside @ inside
+        )
+
+
+def fit_vector_model(
+    prior: Prior,
+    theta: Array,
+    vectors: Array,
+    remoteness: Array,
+    previous: VectorModel | None = None,
+    scores: Array | None = None,
+) -> VectorModel:
+    """Model the `scores` directions, and every other one in which `vectors` move near the peak."""
+    centre, directions, _ = principal_directions(vectors, remoteness, len(prior), scores)
+    process = fit_gaussian_process(
+        prior.standardise(theta),
+        vectors @ directions.T - directions @ centre,
+        remoteness,
+        noisy=False,
+        start=previous.process.kernel if previous else None,
+    )
+    return VectorModel(prior, centre, directions, process)
+
+
+def principal_directions(
+    vectors: Array,
+    remoteness: Array,
+    dimensions: int,
+    leading: Array | None = None,
+    least: float = _LEAST_VARIATION,
+    most: int = _MOST_DIRECTIONS,
+) -> tuple[Array, Array, Array]:
+    """The centre near the peak; `leading` and then further directions; the spread along each."""
+    near = np.argsort(remoteness, kind="stable")[:_MOST_BASIS_ROWS]
+    weights = 1 / (1 + (remoteness[near] / dimensions) ** 2)
+    centre = np.average(vectors[near], axis=0, weights=weights)
+    rows = (vectors[near] - centre) * np.sqrt(weights / weights.sum())[:, None]
+    leading = np.empty((0, len(centre))) if leading is None else leading
+    _, spreads, further = np.linalg.svd(rows - rows @ leading.T @ leading, full_matrices=False)
+    count = min(max(np.sum(spreads > least), not len(leading)), most)
+    directions = np.vstack([leading, further[:count]])
+    return centre, directions, np.linalg.norm(rows @ directions.T, axis=0)

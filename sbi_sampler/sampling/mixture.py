@@ -1,0 +1,63 @@
+"""A heavy-tailed mixture fitted to particles, to propose from."""
+
+from dataclasses import dataclass
+
+import numpy as np
+from scipy import special
+
+from sbi_sampler.core.arrays import Array
+
+_DEGREES_OF_FREEDOM = 12.0
+_MOST_COMPONENTS = 12
+_MOST_FITTED_POINTS = 3000
+_ITERATIONS = 12
+
+
+@dataclass(frozen=True)
+class StudentMixture:
+    weights: Array
+    means: Array
+    factors: Array
+
+    @classmethod
+    def fit(cls, points: Array, rng: np.random.Generator) -> "StudentMixture":
+        """Expectation-maximisation, with each covariance drawn slightly towards the overall one."""
+        points = points[rng.permutation(len(points))[:_MOST_FITTED_POINTS]]
+        size, dimensions = points.shape
+        overall = np.atleast_2d(np.cov(points.T)) + 1e-20 * np.eye(dimensions)
+        overall += 1e-10 * np.diag(np.diag(overall))
+        count = int(np.clip(size // (30 * dimensions), 1, _MOST_COMPONENTS))
+        factors = np.tile(np.linalg.cholesky(overall), (count, 1, 1))
+        mixture = cls(np.full(count, 1 / count), points[:count], factors)
+        for _ in range(_ITERATIONS):
+            shares = special.softmax(mixture._component_log_probs(points), axis=0) + 1e-12
+            totals = shares.sum(axis=1)
+            means = shares @ points / totals[:, None]
+            centred = points - means[:, None]
+            scatter = (centred * shares[..., None]).transpose(0, 2, 1) @ centred
+            pull = dimensions / (1 + totals[:, None, None] / dimensions)
+            covariances = (scatter + pull * overall) / (totals[:, None, None] + pull)
+            mixture = cls(totals / totals.sum(), means, np.linalg.cholesky(covariances))
+        return mixture
+
+    def sample(self, size: int, rng: np.random.Generator) -> Array:
+        chosen = rng.choice(len(self.weights), size, p=self.weights)
+        points = rng.standard_normal((size, self.means.shape[1]))
+        points /= np.sqrt(rng.chisquare(_DEGREES_OF_FREEDOM, (size, 1)) / _DEGREES_OF_FREEDOM)
+        for component, (mean, factor) in enumerate(zip(self.means, self.factors, strict=True)):
+            rows = chosen == component
+            points[rows] = mean + points[rows] @ factor.T
+        return points
+
+    def log_prob(self, points: Array) -> Array:
+        """Up to a constant."""
+        terms = self._component_log_probs(points)
+        largest = terms.max(axis=0)
+        return largest + np.log(np.exp(terms - largest).sum(axis=0))
+
+    def _component_log_probs(self, points: Array) -> Array:
+        white = (points - self.means[:, None]) @ np.linalg.inv(self.factors).transpose(0, 2, 1)
+        distance = np.einsum("cnd,cnd->cn", white, white) / _DEGREES_OF_FREEDOM
+        log_volume = np.log(np.diagonal(self.factors, axis1=1, axis2=2)).sum(axis=1)
+        exponent = (_DEGREES_OF_FREEDOM + points.shape[1]) / 2
+        return (np.log(self.weights) - log_volume)[:, None] - exponent * np.log1p(distance)

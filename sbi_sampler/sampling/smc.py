@@ -1,0 +1,142 @@
+"""Sequential Monte Carlo: a population cooled from the prior to the posterior.
+
+Particles live in the space where the prior is a standard normal, so none can leave the prior.
+"""
+
+import logging
+from dataclasses import dataclass
+
+import numpy as np
+from scipy import optimize, special
+
+from sbi_sampler.core.arrays import Array
+from sbi_sampler.core.errors import SbiError
+from sbi_sampler.core.target import Target
+from sbi_sampler.sampling.mixture import StudentMixture
+
+log = logging.getLogger(__name__)
+
+_KEPT_FRACTION = 0.4
+_MOST_STAGES = 500
+
+
+@dataclass(frozen=True)
+class Population:
+    """Equally weighted draws from prior x likelihood**beta."""
+
+    normal: Array
+    theta: Array
+    log_likelihood: Array
+    beta: float
+
+    def take(self, rows: Array) -> "Population":
+        return Population(self.normal[rows], self.theta[rows], self.log_likelihood[rows], self.beta)
+
+
+def draw_from_prior(target: Target, size: int, rng: np.random.Generator) -> Population:
+    return _evaluate(target, rng.standard_normal((size, len(target.prior))), 0.0)
+
+
+def cool(
+    target: Target, population: Population, beta: float, rng: np.random.Generator
+) -> Population:
+    """Bring `population` to the inverse temperature `beta`."""
+    if not np.isfinite(population.log_likelihood).any():
+        raise SbiError("The learned likelihood is zero everywhere in the prior.")
+    for _ in range(_MOST_STAGES):
+        if population.beta >= beta:
+            return population
+        following = _next_beta(population, beta)
+        weights = special.softmax((following - population.beta) * population.log_likelihood)
+        chosen = population.take(_resample(weights, len(weights), rng))
+        chosen = Population(chosen.normal, chosen.theta, chosen.log_likelihood, following)
+        population = _mix(target, chosen, rng, memory=0.25, most_sweeps=40)[0]
+    raise SbiError("The learned likelihood is too sharp to sample.")
+
+
+def independent_draws(
+    target: Target, population: Population, size: int, rng: np.random.Generator
+) -> Population:
+    """`size` rows, moved until they have forgotten the particles that they were copied from."""
+    count = len(population.theta)
+    copies = population.take(rng.permutation(_resample(np.full(count, 1 / count), size, rng)))
+    # Two copies of a particle end up correlated by the square of this memory.
+    memory = max(0.08, 3.5 / np.sqrt(size))
+    draws, mixed = _mix(target, copies, rng, memory, most_sweeps=400)
+    if not mixed:
+        log.warning("The posterior is hard to sample: some rows are not fully independent.")
+    return draws
+
+
+def _mix(
+    target: Target, start: Population, rng: np.random.Generator, memory: float, most_sweeps: int
+) -> tuple[Population, bool]:
+    """Metropolis sweeps until the correlation with `start` falls below `memory`."""
+    size, dimensions = start.normal.shape
+    mixture = StudentMixture.fit(start.normal, rng)
+    current, scale = start, 1.7 / np.sqrt(dimensions)
+    for _ in range(most_sweeps):
+        # Independent proposals jump between modes; differences of particles follow thin ridges.
+        fresh = mixture.sample(size, rng)
+        correction = mixture.log_prob(current.normal) - mixture.log_prob(fresh)
+        current, _ = _metropolis(target, current, fresh, correction, rng)
+
+        first, second = start.normal[rng.integers(size, size=(2, size))]
+        steps = scale * np.exp(0.7 * rng.standard_normal((size, 1))) * (first - second)
+        current, accepted = _metropolis(target, current, current.normal + steps, 0.0, rng)
+        scale *= np.exp(accepted - 0.25)
+
+        stuck = np.all(current.normal == start.normal, axis=1).mean()
+        if stuck < memory / 20 and _largest_correlation(start, current) < memory:
+            return current, True
+    return current, False
+
+
+def _metropolis(
+    target: Target,
+    current: Population,
+    normal: Array,
+    correction: Array | float,
+    rng: np.random.Generator,
+) -> tuple[Population, float]:
+    proposed = _evaluate(target, normal, current.beta)
+    log_ratio = current.beta * (proposed.log_likelihood - current.log_likelihood) + correction
+    log_ratio += (np.sum(current.normal**2, axis=1) - np.sum(normal**2, axis=1)) / 2
+    accept = -rng.standard_exponential(len(normal)) < log_ratio
+    return Population(
+        np.where(accept[:, None], normal, current.normal),
+        np.where(accept[:, None], proposed.theta, current.theta),
+        np.where(accept, proposed.log_likelihood, current.log_likelihood),
+        current.beta,
+    ), float(accept.mean())
+
+
+def _evaluate(target: Target, normal: Array, beta: float) -> Population:
+    theta = target.prior.from_normal(normal)
+    values = target.log_likelihood(theta)
+    return Population(normal, theta, np.where(np.isfinite(values), values, -np.inf), beta)
+
+
+def _next_beta(population: Population, beta: float) -> float:
+    values = population.log_likelihood[np.isfinite(population.log_likelihood)]
+
+    def surplus(log_step: float) -> float:
+        weights = special.softmax(np.exp(log_step) * values)
+        return float(1 / np.sum(weights**2) - _KEPT_FRACTION * len(values))
+
+    longest = np.log(beta - population.beta)
+    if surplus(longest) >= 0:
+        return beta
+    return population.beta + float(np.exp(optimize.brentq(surplus, -700, longest, xtol=1e-3)))
+
+
+def _resample(weights: Array, size: int, rng: np.random.Generator) -> Array:
+    cumulative = np.cumsum(weights)
+    return np.searchsorted(cumulative, (np.arange(size) + rng.random()) / size * cumulative[-1])
+
+
+def _largest_correlation(before: Population, after: Population) -> float:
+    a, b = (np.column_stack([p.normal, p.log_likelihood]) for p in (before, after))
+    a, b = a - a.mean(axis=0), b - b.mean(axis=0)
+    norms = np.sqrt(np.sum(a * a, axis=0) * np.sum(b * b, axis=0))
+    return float(np.max(np.sum(a * b, axis=0) / norms.clip(1e-300)))
