@@ -1,0 +1,187 @@
+"""Simulate in other processes on this machine, surviving their crashes.
+
+Workers are spawned and set the pipeline up again: a fork would deadlock in any module that has
+already used TensorFlow or OpenMP.
+"""
+
+import io
+import multiprocessing
+import signal
+import sys
+import time
+import types
+from collections import Counter, deque
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from multiprocessing.connection import Connection, wait
+from traceback import format_exc
+from typing import Any
+from unittest import mock
+
+from cosmosis.runtime import logs
+from cosmosis.runtime.config import Inifile
+from cosmosis.runtime.pipeline import LikelihoodPipeline
+from cosmosis.runtime.utils import stdout_redirected
+
+from sbi_sampler.core.errors import SbiError
+from sbi_sampler.cosmosis.threads import share_threads
+from sbi_sampler.simulation.records import Outcome, Receiver, Request, Simulator
+
+Recipe = Callable[[Any], Simulator]
+
+_TRIES = 2
+_MOST_LOSSES_IN_A_ROW = 10
+_READY = "ready"
+
+
+@dataclass(frozen=True)
+class _PipelineCopy:
+    """Carries the -p and -v overrides, which the files on disk do not."""
+
+    ini: str
+    parameters: list[Any]
+
+    @classmethod
+    def of(cls, pipeline: Any) -> "_PipelineCopy":
+        pipeline.options.write(text := io.StringIO())
+        return cls(text.getvalue(), pipeline.parameters)
+
+    def __call__(self) -> Any:
+        values = {
+            (p.section, p.name): f"{p.limits[0]} {p.start} {p.limits[1]}"
+            if p.is_varied()
+            else str(p.start)
+            for p in self.parameters
+        }
+        logs.set_verbosity("muted")
+        with stdout_redirected():
+            ini = Inifile(io.StringIO(self.ini), no_expand_vars=True)
+            pipeline = LikelihoodPipeline(ini, values=Inifile(None), priors=[], override=values)
+        pipeline.parameters = self.parameters
+        pipeline.reset_fixed_varied_parameters()
+        return pipeline
+
+
+@dataclass
+class _Worker:
+    process: Any
+    connection: Connection
+    is_ready: bool = False
+    request: Request | None = None
+    deadline: float = float("inf")
+
+
+class LocalPool:
+    """A worker that dies or passes `time_limit` is replaced, and its simulation is tried again."""
+
+    def __init__(
+        self,
+        pipeline: Any,
+        recipe: Recipe,
+        size: int,
+        processes_here: int,
+        time_limit: float | None,
+    ) -> None:
+        listed = pipeline.options.get("pipeline", "modules", fallback="").split()
+        is_rebuildable = listed == [module.name for module in pipeline.modules]
+        self._context: Any = multiprocessing.get_context("spawn" if is_rebuildable else "fork")
+        build = _PipelineCopy.of(pipeline) if is_rebuildable else lambda: pipeline
+        self._arguments = build, recipe, processes_here
+        self._size, self._time_limit = size, time_limit
+        self._workers: list[_Worker] = []
+        self._losses_in_a_row = 0
+
+    def run(self, requests: Sequence[Request], receive: Receiver) -> None:
+        waiting, tries = deque(requests), Counter[int]()
+        while waiting or any(worker.request for worker in self._workers):
+            while len(self._workers) < self._size:
+                self._workers.append(self._start())
+            for worker in self._workers:
+                if waiting and worker.is_ready and worker.request is None:
+                    self._assign(worker, waiting.popleft())
+            patience = min(worker.deadline for worker in self._workers) - time.monotonic()
+            speaking = wait([w.connection for w in self._workers], min(max(patience, 0), 60))
+            for worker in list(self._workers):
+                if worker.connection in speaking or time.monotonic() > worker.deadline:
+                    request, outcome = (
+                        worker.request,
+                        self._hear(worker, worker.connection in speaking),
+                    )
+                    if request and outcome:
+                        tries[request.index] += 1
+                        if outcome.lost and tries[request.index] < _TRIES:
+                            waiting.appendleft(request)
+                        else:
+                            self._count_losses(outcome)
+                            receive(request, outcome)
+
+    def close(self) -> None:
+        for worker in list(self._workers):
+            self._retire(worker, grace=0.0 if worker.request or not worker.is_ready else 2.0)
+
+    def _start(self) -> _Worker:
+        ours, theirs = self._context.Pipe()
+        process = self._context.Process(target=_work, args=(theirs, *self._arguments))
+        # A spawned process runs the main script again, and the cosmosis script has no guard.
+        with mock.patch.dict(sys.modules, __main__=types.ModuleType("__main__")):
+            process.start()
+        theirs.close()
+        return _Worker(process, ours)
+
+    def _assign(self, worker: _Worker, request: Request) -> None:
+        worker.request, worker.deadline = (
+            request,
+            time.monotonic() + (self._time_limit or float("inf")),
+        )
+        try:
+            worker.connection.send(request)
+        except OSError:  # it died while idle, which the next wait shows
+            pass
+
+    def _hear(self, worker: _Worker, has_spoken: bool) -> Outcome | None:
+        if not has_spoken:
+            self._retire(worker)
+            return Outcome(failure=f"passed the time limit of {self._time_limit:g} s", lost=True)
+        try:
+            message = worker.connection.recv()
+        except (EOFError, OSError):
+            status = self._retire(worker, grace=1.0)
+            if not worker.is_ready:
+                raise SbiError(f"A worker died with status {status} while setting up.") from None
+            return Outcome(failure=f"the worker died with status {status}", lost=True)
+        if isinstance(message, SbiError):
+            raise message
+        worker.is_ready, worker.request, worker.deadline = True, None, float("inf")
+        return None if message == _READY else message
+
+    def _count_losses(self, outcome: Outcome) -> None:
+        self._losses_in_a_row = (self._losses_in_a_row + 1) * outcome.lost
+        if self._losses_in_a_row >= _MOST_LOSSES_IN_A_ROW:
+            raise SbiError(
+                f"{self._losses_in_a_row} simulations in a row were lost: {outcome.failure}."
+            )
+
+    def _retire(self, worker: _Worker, grace: float = 0.0) -> int:
+        self._workers.remove(worker)
+        worker.connection.close()
+        worker.process.join(grace)
+        worker.process.kill()
+        worker.process.join()
+        return worker.process.exitcode
+
+
+def _work(
+    connection: Connection, build: Callable[[], Any], recipe: Recipe, processes_here: int
+) -> None:
+    signal.signal(signal.SIGINT, signal.SIG_IGN)  # the parent decides when to stop
+    try:
+        simulator = recipe(build())
+        with share_threads(processes_here):
+            connection.send(_READY)
+            while True:
+                connection.send(simulator(connection.recv()))
+    except (EOFError, ConnectionError):  # the parent has gone
+        pass
+    except Exception as error:
+        known = isinstance(error, SbiError)
+        connection.send(error if known else SbiError(f"A worker failed.\n{format_exc()}"))

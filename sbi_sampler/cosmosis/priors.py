@@ -1,0 +1,49 @@
+"""CosmoSIS's priors as SciPy distributions, whose inverse CDFs take arrays."""
+
+from typing import Any
+
+import numpy as np
+from cosmosis.runtime import prior as kinds
+from scipy import stats
+
+from sbi_sampler.core.errors import SbiError
+from sbi_sampler.core.priors import Prior
+
+
+def pipeline_prior(pipeline: Any) -> Prior:
+    return Prior({str(p).lower(): _marginal(p) for p in pipeline.varied_params})
+
+
+def _marginal(parameter: Any) -> Any:
+    prior = parameter.prior
+    low, high = parameter.limits
+    if isinstance(prior, kinds.UniformPrior):
+        low, high = max(low, prior.a), min(high, prior.b)
+    elif hasattr(prior, "lower"):
+        low, high = max(low, prior.lower), min(high, prior.upper)
+    if not low < high:
+        raise SbiError(f"The prior of {parameter} lies outside its range in the values file.")
+
+    match prior:
+        case kinds.UniformPrior():
+            return stats.uniform(low, high - low)
+        case kinds.TruncatedGaussianPrior() | kinds.GaussianPrior():
+            edges = (np.array([low, high]) - prior.mu) / prior.sigma
+            return stats.truncnorm(*edges, prior.mu, prior.sigma)
+        case kinds.TruncatedExponentialPrior() | kinds.ExponentialPrior():
+            return stats.truncexpon((high - max(low, 0)) / prior.beta, max(low, 0), prior.beta)
+        case kinds.TruncatedOneoverxPrior():
+            if low < 1e-300:
+                raise SbiError(f"The one-over-x prior of {parameter} needs a lower limit above 0.")
+            return stats.loguniform(low, high)
+        case kinds.TabulatedPDF():
+            # MCMC sees the table joined by straight lines, which a fine histogram follows.
+            knots = prior.pdf_interp.x
+            edges = np.interp(
+                np.linspace(0, 1, 32 * len(knots)), np.linspace(0, 1, len(knots)), knots
+            )
+            heights = prior.pdf_interp((edges[1:] + edges[:-1]) / 2)
+            first, last = np.flatnonzero(heights)[[0, -1]]
+            histogram = heights[first : last + 1], edges[first : last + 2]
+            return stats.rv_histogram(histogram, density=True).freeze()
+    raise SbiError(f"The prior of {parameter}, {prior}, is of an unknown kind.")

@@ -1,0 +1,154 @@
+"""Score compression as a module, for any sampler."""
+
+import functools
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from cosmosis.datablock import DataBlock
+
+from sbi_sampler.core.arrays import Array
+from sbi_sampler.core.errors import SbiError
+from sbi_sampler.core.options import require_known
+from sbi_sampler.cosmosis import running
+from sbi_sampler.cosmosis.fingerprint import prior_labels
+from sbi_sampler.cosmosis.gaussian_like import NamedVectors
+from sbi_sampler.cosmosis.prepared import PlaceInPipeline
+from sbi_sampler.cosmosis.priors import pipeline_prior
+from sbi_sampler.cosmosis.shear_blocks import read_options
+from sbi_sampler.simulation.compression import FORMS, NUISANCES, LinearSummary, ScoreCompression
+from sbi_sampler.simulation.derivatives import DEFAULT_STEP, finite_differences
+from sbi_sampler.simulation.records import Executor, Outcome, Request, SerialExecutor, Simulator
+from sbi_sampler.workflow.problem import CompressionChoices
+
+
+class ScoreModule:
+    output_options = ("compression_file",)
+
+    def __init__(self, options: DataBlock) -> None:
+        self._options = chosen = read_options(
+            options,
+            name="xipm",
+            output_name="",
+            form="mle",
+            parameters="",
+            nuisance="harden",
+            step=DEFAULT_STEP,
+            compression_file="",
+        )
+        for name, choices in (("form", FORMS), ("nuisance", NUISANCES)):
+            chosen[name] = chosen[name].lower()
+            require_known(chosen[name], choices, f"a value of `{name}`")
+        if not 0 < chosen["step"] <= 1:
+            raise SbiError("`step` is in prior standard deviations, and must be between 0 and 1.")
+        self.place, self.source = PlaceInPipeline(), NamedVectors(chosen["name"])
+        self.output = NamedVectors(chosen["output_name"] or f"{self.source.name}_compressed")
+        if self.output.name == self.source.name:
+            raise SbiError("`output_name` must differ from `name`, so that the raw vector is kept.")
+        self.file = Path(chosen["compression_file"] or self.place.default_file())
+
+    def choices(self) -> CompressionChoices:
+        pipeline = self.place.pipeline
+        names = [str(parameter).lower() for parameter in pipeline.varied_params]
+        wanted = self._options["parameters"].lower().replace("/", "--").split()
+        for name in wanted:
+            require_known(name, names, "a varied parameter")
+        keep = [names.index(name) for name in dict.fromkeys(wanted)] or None
+        fiducial = pipeline.start_vector().astype(float)
+        return CompressionChoices(fiducial, self._options["step"], keep, self._options["nuisance"])
+
+    def execute(self, block: DataBlock) -> None:
+        summary, covariance = self._compression
+        for role in ("theory", "data", "simulation"):
+            if block.has_value(*self.source.key(role)):
+                block[self.output.key(role)] = summary(self.source.vector(block, role))
+        block[self.output.key("covariance")] = covariance
+
+    def prepare(self, executor: Executor | None = None) -> dict[str, Array]:
+        """The compression's arrays. `executor` runs `TheoryRecipe(self.place.index)`."""
+        pipeline = self.place.pipeline
+        extra = {"the start values": pipeline.start_vector().tolist(), **prior_labels(pipeline)}
+        executor = executor or SerialExecutor(TheoryRecipe(self.place.index)(pipeline))
+        return self.place.prepared(self.file, lambda: self._differentiate(executor), extra)
+
+    def run_earlier_modules(self, theta: Array) -> DataBlock:
+        block = running.starting_block(self.place.pipeline, theta, 0)
+        return running.run_all(self.place.earlier_modules, block)
+
+    @functools.cached_property
+    def _compression(self) -> tuple[LinearSummary, Array]:
+        arrays = self.prepare()
+        return LinearSummary(arrays["weights"], arrays["mean"], arrays["offset"]), arrays[
+            "covariance"
+        ]
+
+    def _differentiate(self, executor: Executor) -> dict[str, Any]:
+        prior, choices = pipeline_prior(self.place.pipeline), self.choices()
+        try:
+            block = self.run_earlier_modules(choices.fiducial)
+        except running.ModuleFailure as failure:
+            raise SbiError(f"Cannot compress at the start values: {failure}") from None
+        mean = self.source.vector(block, "theory")
+        noise = self.source.noise(block, len(mean))
+
+        def evaluate(points: Array) -> Array:
+            vectors = np.tile(mean, (len(points), 1))
+
+            def receive(request: Request, outcome: Outcome) -> None:
+                vectors[request.index] = np.nan if outcome.theory is None else outcome.theory
+
+            moved = np.flatnonzero((points != choices.fiducial).any(axis=1))
+            executor.run([Request(int(index), points[index], 0) for index in moved], receive)
+            return vectors
+
+        found = finite_differences(evaluate, prior, choices.fiducial, noise.whiten, choices.step)
+        compression = ScoreCompression(choices.fiducial, mean, found.jacobian, noise, prior.std)
+        summary = compression.summary(self._options["form"], choices.keep, choices.nuisance)
+        return {
+            "names": prior.names,
+            "fiducial": choices.fiducial,
+            "mean": mean,
+            "jacobian": found.jacobian,
+            "fisher": compression.fisher(),
+            "weights": summary.weights,
+            "offset": summary.offset,
+            "covariance": summary.weights @ noise.covariance @ summary.weights.T,
+        }
+
+
+@dataclass(frozen=True)
+class TheoryRecipe:
+    """Makes the simulator of the vector that the compression module at `index` compresses."""
+
+    index: int
+
+    def __call__(self, pipeline: Any) -> Simulator:
+        module = pipeline.modules[self.index].data
+
+        def simulate(request: Request) -> Outcome:
+            try:
+                return Outcome(
+                    module.source.vector(module.run_earlier_modules(request.theta), "theory")
+                )
+            except running.ModuleFailure as failure:
+                return Outcome(failure=str(failure))
+
+        return simulate
+
+
+def compressors_in(modules: Sequence[Any]) -> list[ScoreModule]:
+    return [m.data for m in modules if isinstance(getattr(m, "data", None), ScoreModule)]
+
+
+def without_compression(modules: Sequence[Any]) -> list[Any]:
+    """The modules less ours that compress, and less our likelihood of their summaries."""
+    outputs = {compressor.output.name for compressor in compressors_in(modules)}
+
+    def is_dropped(state: Any) -> bool:
+        return isinstance(state, ScoreModule) or (
+            isinstance(state, NamedVectors) and state.name in outputs
+        )
+
+    return [module for module in modules if not is_dropped(getattr(module, "data", None))]

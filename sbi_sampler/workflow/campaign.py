@@ -1,0 +1,137 @@
+"""Spend a budget of simulations, taking from the store whatever it already holds."""
+
+import logging
+from collections import Counter
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, fields
+
+import numpy as np
+
+from sbi_sampler.core.arrays import Array
+from sbi_sampler.core.errors import SbiError
+from sbi_sampler.core.seeds import derive_seed
+from sbi_sampler.report.progress import progress
+from sbi_sampler.simulation.records import Batch, Executor, Outcome, Request
+from sbi_sampler.simulation.store import Store
+
+log = logging.getLogger(__name__)
+
+PROBE, DESIGN, MATCHED = "probe", "design", "matched"
+_FAILURES_BEFORE_GIVING_UP = 50
+
+
+@dataclass(frozen=True)
+class Simulations:
+    """Successful simulations, one a row. Vectors that the simulator does not give have no columns."""
+
+    indices: Array
+    theta: Array
+    theory: Array
+    draws: Array
+    derived: Array
+    other_terms: Array
+    mismatch: Array
+
+    def __len__(self) -> int:
+        return len(self.indices)
+
+    def take(self, rows: Array | slice) -> "Simulations":
+        return Simulations(*(getattr(self, field.name)[rows] for field in fields(self)))
+
+
+def simulation_seed(run_seed: int, index: int) -> int:
+    return derive_seed(run_seed, "simulation", index)
+
+
+class Campaign:
+    """A resumed run asks for the same batches again, and so sees them in the same order."""
+
+    def __init__(self, store: Store, executor: Executor, seed: int, budget: int) -> None:
+        self.store, self._executor, self._seed, self._budget = store, executor, seed, budget
+        self._seen = [batch for batch in store.batches.values() if batch.purpose == PROBE]
+
+    @property
+    def spent(self) -> int:
+        return self.store.next_index + self.store.manifest.get("other_evaluations", 0)
+
+    @property
+    def spent_so_far(self) -> int:
+        """Less the batches that a resumed run has yet to come to."""
+        ahead = self.store.next_index - sum(len(batch.requests) for batch in self._seen)
+        return self.spent - ahead
+
+    @property
+    def remaining(self) -> int:
+        return max(self._budget - self.spent, 0)
+
+    def is_planned(self, round_number: int, purpose: str) -> bool:
+        return (round_number, purpose) in self.store.batches
+
+    def simulate(
+        self, round_number: int, purpose: str, points: Callable[[], Array]
+    ) -> list[Outcome]:
+        """Outcomes in order. A `purpose` that starts with "matched" gives every point one seed."""
+        if not self.is_planned(round_number, purpose):
+            first, matched = self.store.next_index, purpose.startswith(MATCHED)
+            requests = [
+                Request(index, theta, simulation_seed(self._seed, 0 if matched else index))
+                for index, theta in enumerate(points(), first)
+            ]
+            self.store.add_batch(Batch(round_number, purpose, requests))
+        batch, outcomes = self.store.batches[round_number, purpose], self.store.outcomes
+        missing = [r for r in batch.requests if r.index not in outcomes or outcomes[r.index].lost]
+        if missing:
+            self._run(missing, f"round {round_number + 1}")
+        self._seen.append(batch)
+        return [outcomes[request.index] for request in batch.requests]
+
+    def successes(self) -> Simulations:
+        rows = [(r, outcome) for r, outcome in self._independent() if outcome.failure is None]
+        if not rows:
+            raise self._nothing_works()
+
+        def vectors(name: str) -> Array:
+            values = [getattr(outcome, name) for _, outcome in rows]
+            return np.empty((len(rows), 0)) if values[0] is None else np.array(values)
+
+        return Simulations(
+            np.array([request.index for request, _ in rows]),
+            np.array([request.theta for request, _ in rows]),
+            *map(vectors, ("theory", "draws", "derived", "other_terms", "mismatch")),
+        )
+
+    def attempts(self) -> tuple[Array, Array]:
+        """Where the model was tried and whether it worked. The machine's failures are left out."""
+        rows = [(r, outcome) for r, outcome in self._independent() if not outcome.lost]
+        return np.array([r.theta for r, _ in rows]), np.array([o.failure is None for _, o in rows])
+
+    def failures(self) -> Counter[str]:
+        return Counter(o.failure for o in self.store.outcomes.values() if o.failure is not None)
+
+    def _independent(self) -> list[tuple[Request, Outcome]]:
+        return [
+            (request, self.store.outcomes[request.index])
+            for batch in self._seen
+            for request in batch.requests
+            if not batch.purpose.startswith(MATCHED) and request.index in self.store.outcomes
+        ]
+
+    def _run(self, requests: Sequence[Request], label: str) -> None:
+        worked = any(outcome.failure is None for outcome in self.store.outcomes.values())
+        with progress(label, len(requests)) as advance:
+
+            def receive(request: Request, outcome: Outcome) -> None:
+                nonlocal worked
+                self.store.add_outcome(request.index, outcome)
+                advance()
+                worked = worked or outcome.failure is None
+                if not worked and len(self.store.outcomes) >= _FAILURES_BEFORE_GIVING_UP:
+                    raise self._nothing_works()
+
+            self._executor.run(requests, receive)
+
+    def _nothing_works(self) -> SbiError:
+        failures = self.failures()
+        return SbiError(
+            f"All {failures.total()} simulations failed: {failures.most_common(1)[0][0]}"
+        )

@@ -1,0 +1,84 @@
+"""The default method when the noise is a declared Gaussian.
+
+Unlimited redraws would teach the flows the Gaussian that they start from, so only the mean is
+learned. A summary then costs no accuracy, so beside the scores at the peak every direction in which
+the model moves is kept, and the likelihood is that of the whole vector.
+"""
+
+import numpy as np
+
+from sbi_sampler.core.arrays import Array
+from sbi_sampler.estimators.vector_model import VectorModel, fit_vector_model
+from sbi_sampler.simulation.compression import ScoreCompression
+from sbi_sampler.workflow.campaign import Campaign, Simulations
+from sbi_sampler.workflow.learner import Focus, Learned
+from sbi_sampler.workflow.linearisation import modelled_compression, simulated_derivatives
+from sbi_sampler.workflow.problem import Problem
+from sbi_sampler.workflow.schedule import choose_schedule
+from sbi_sampler.workflow.settings import Settings
+
+_TOLERATED_ERROR = 0.25  # in the log-likelihood of fresh simulations within the posterior
+
+
+class GaussianLearner:
+    def __init__(self, problem: Problem, settings: Settings) -> None:
+        assert problem.noise is not None
+        self._problem, self._noise = problem, problem.noise
+        self._is_fixed = settings.compression == "fixed"
+        self._observation = self._noise.whiten(problem.observation)
+        self._model: VectorModel | None = None
+        self._compression: ScoreCompression | None = None
+        self.schedule = choose_schedule(problem, settings, differentiates=self._is_fixed)
+
+    def prepare(self, round_number: int, focus: Focus | None, campaign: Campaign) -> None:
+        prior, point = self._problem.prior, self._problem.compression.fiducial
+        if self._is_fixed and round_number == 0:
+            found = simulated_derivatives(self._problem, campaign, 0, point, self.schedule.least)
+            assert found is not None
+            self._compression = ScoreCompression(
+                point, found.mean, found.jacobian, self._noise, prior.std
+            )
+        elif focus and self._model and not self._is_fixed:
+            self._compression = modelled_compression(self._model, prior, focus.peak, self._noise)
+
+    def fit(self, data: Simulations, focus: Focus | None, rng: np.random.Generator) -> Learned:
+        prior, vectors = self._problem.prior, self._noise.whiten(data.theory)
+        observation, scores = self._observation, None
+        projection = self._projection()
+        if projection is not None:
+            vectors, observation = vectors @ projection.T, projection @ observation
+        elif self._compression:
+            scores = self._compression.directions()
+
+        def misfit(white: Array, simulations: Simulations) -> Array:
+            return np.sum((white - observation) ** 2, axis=1) / 2 - simulations.other_terms
+
+        best = misfit(vectors, data).min()
+        remoteness = misfit(vectors, data) - best
+        model = fit_vector_model(prior, data.theta, vectors, remoteness, self._model, scores)
+        if projection is None:
+            self._model = model
+        elif not self._is_fixed:  # the next derivatives need the whole vector
+            whole = self._noise.whiten(data.theory)
+            self._model = fit_vector_model(prior, data.theta, whole, remoteness, self._model)
+
+        def log_likelihood(theta: Array) -> Array:
+            return -model.chi2(theta, observation) / 2
+
+        def surprise(fresh: Simulations) -> float:
+            white = self._noise.whiten(fresh.theory)
+            actual = misfit(white if projection is None else white @ projection.T, fresh)
+            errors = actual + fresh.other_terms + log_likelihood(fresh.theta)
+            return float(errors[actual <= np.median(actual)].std() / _TOLERATED_ERROR)
+
+        nearest = np.argsort(remoteness)[: max(len(prior), len(data) // 5)]
+        variance = np.median(np.sum(model.process.held_out_residuals[nearest] ** 2, axis=1))
+        return Learned(log_likelihood, surprise, float(variance))
+
+    def _projection(self) -> Array | None:
+        """Orthonormal rows in whitened space, if only the scores are to be used."""
+        choices = self._problem.compression
+        if self._compression is None or not (self._is_fixed or choices.keep):
+            return None
+        summary = self._compression.summary("moped", choices.keep, choices.nuisance)
+        return summary.weights @ self._noise.colour(np.eye(self._noise.size)).T

@@ -1,0 +1,58 @@
+"""What the rounds ask of a method."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Protocol
+
+import numpy as np
+
+from sbi_sampler.core.arrays import Array
+from sbi_sampler.core.target import BatchFunction
+from sbi_sampler.workflow.campaign import Campaign, Simulations
+from sbi_sampler.workflow.schedule import Schedule
+
+
+@dataclass(frozen=True)
+class Focus:
+    """Where the last round put the posterior."""
+
+    peak: Array
+    log_likelihood: BatchFunction
+    best_log_likelihood: float
+
+    def remoteness(self, theta: Array) -> Array:
+        return (self.best_log_likelihood - self.log_likelihood(theta)).clip(0, 1e12)
+
+
+def remoteness(focus: Focus | None, theta: Array) -> Array:
+    return focus.remoteness(theta) if focus else np.zeros(len(theta))
+
+
+@dataclass(frozen=True)
+class Learned:
+    """A likelihood for the observation.
+
+    `surprise` scores it on fresh simulations: at most 1 if its predictions hold.
+    `model_variance` is the error of its mean near the peak, in units of the noise variance.
+    """
+
+    log_likelihood: BatchFunction
+    surprise: Callable[[Simulations], float]
+    model_variance: float = 0.0
+    validation_loss: float | None = None
+
+
+class Learner(Protocol):
+    schedule: Schedule
+
+    def prepare(self, round_number: int, focus: Focus | None, campaign: Campaign) -> None:
+        """Run any simulations that compression needs before this round's."""
+
+    def fit(self, data: Simulations, focus: Focus | None, rng: np.random.Generator) -> Learned: ...
+
+
+def excess_loss(log_probs: Array, expected_loss: float) -> float:
+    """How much worse than expected the log-densities of fresh simulations are, against chance."""
+    losses = -log_probs.clip(-expected_loss - 50)
+    allowance = 0.2 + 4 * losses.std() / np.sqrt(len(losses))
+    return float(max(losses.mean() - expected_loss, 0) / allowance)

@@ -1,0 +1,104 @@
+"""`method = paper`: the recipe of Lin et al. (2023), where the flows learn everything."""
+
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from sbi_sampler.core.arrays import Array
+from sbi_sampler.core.priors import Prior
+from sbi_sampler.estimators.flows.backend import start_tensorflow
+from sbi_sampler.simulation.compression import LinearSummary, ScoreCompression
+from sbi_sampler.workflow.campaign import Campaign, Simulations
+from sbi_sampler.workflow.learner import Focus, Learned, excess_loss
+from sbi_sampler.workflow.problem import Problem
+from sbi_sampler.workflow.schedule import choose_schedule
+from sbi_sampler.workflow.settings import Settings
+from sbi_sampler.workflow.summaries import Summariser
+
+if TYPE_CHECKING:
+    from sbi_sampler.estimators.flows.ensemble import FlowEnsemble
+
+_DEPTHS = (3, 4, 5, 6, 7, 8)
+_SAFETY_FACTOR = 2.0
+_PRETRAINING_ROWS = 15_000
+_PRETRAINING_SPREAD = 3.0  # in Fisher sigmas
+
+
+class PaperLearner:
+    """The flows see the quasi maximum-likelihood estimates in the basis where their noise is white."""
+
+    def __init__(self, problem: Problem, settings: Settings) -> None:
+        self._problem, self._device = problem, settings.device
+        is_fixed = settings.compression == "fixed"
+        self._summariser = Summariser(problem, is_fixed=is_fixed, scores_only=True)
+        self.schedule = choose_schedule(
+            problem, settings, differentiates=self._summariser.differentiates
+        )
+        self._state: tuple[FlowEnsemble, Array, LinearSummary, Array] | None = None
+
+    def prepare(self, round_number: int, focus: Focus | None, campaign: Campaign) -> None:
+        spare = self.schedule.least if round_number == 0 else 0
+        self._summariser.prepare(round_number, focus, campaign, spare)
+
+    def fit(self, data: Simulations, focus: Focus | None, rng: np.random.Generator) -> Learned:
+        device = start_tensorflow(self._device)
+        from sbi_sampler.estimators.flows.ensemble import Examples, FlowEnsemble
+        from sbi_sampler.estimators.flows.maf import StackedMaf
+
+        prior, summaries = self._problem.prior, self._summariser(data, focus)
+        data, transform, draws = summaries.data, summaries.transform, summaries.draws[:, 0]
+        if self._state is None or len(self._state[2].weights) != draws.shape[1]:
+            flow = StackedMaf(draws.shape[1], len(prior), _DEPTHS, rng, shaped=False)
+            ensemble, weights = FlowEnsemble(flow, device), flow.initial_weights(rng)
+            scale = np.sqrt(draws.std(axis=0).clip(1))
+            if self._summariser.compression:
+                theta, mock = fisher_draws(self._summariser.compression, transform, prior, rng)
+                examples = Examples(mock / scale, prior.standardise(theta), np.arange(len(theta)))
+                weights = ensemble.train(
+                    weights, examples, rng, learning_rate=2e-3, patience=4, most_steps=1500
+                ).weights
+        else:
+            ensemble, weights, earlier, scale = self._state
+            transform, draws = _aligned(transform, draws, earlier(data.draws[:, 0]))
+
+        examples = Examples(draws / scale, prior.standardise(data.theta), data.indices)
+        flows = ensemble.train(
+            weights, examples, rng, learning_rate=1e-3, patience=8, shared_fold=True
+        )
+        self._state = ensemble, flows.weights, transform, scale
+        log_jacobian = -np.log(scale).sum()
+        loss = flows.validation_loss - log_jacobian
+
+        def log_prob(vectors: Array, theta: Array) -> Array:
+            values = np.broadcast_to(transform(vectors) / scale, (len(theta), len(scale)))
+            return flows.log_prob(values, prior.standardise(theta)) + log_jacobian
+
+        return Learned(
+            lambda theta: log_prob(self._problem.observation, theta),
+            lambda fresh: excess_loss(log_prob(fresh.draws[:, 0], fresh.theta), loss),
+            validation_loss=loss,
+        )
+
+
+def fisher_draws(
+    compression: ScoreCompression, transform: LinearSummary, prior: Prior, rng: np.random.Generator
+) -> tuple[Array, Array]:
+    """Parameters around the fiducial point, and summaries from a widened Fisher Gaussian."""
+    scales = np.outer(prior.std, prior.std)
+    factor = np.linalg.cholesky(compression.parameter_covariance() / scales) * prior.std[:, None]
+    normal = rng.standard_normal((_PRETRAINING_ROWS, len(prior)))
+    normal *= rng.uniform(1, _PRETRAINING_SPREAD, (_PRETRAINING_ROWS, 1))
+    bounds = prior.from_normal(np.array([[-4.0], [4.0]]) * np.ones(len(prior)))
+    theta = np.clip(compression.fiducial + normal @ factor.T, *bounds)
+    mean = compression.linear_prediction(theta, transform)
+    return theta, mean + np.sqrt(_SAFETY_FACTOR) * rng.standard_normal(mean.shape)
+
+
+def _aligned(transform: LinearSummary, draws: Array, earlier: Array) -> tuple[LinearSummary, Array]:
+    """Turn and shift new summaries to resemble the earlier ones, so that training can carry on."""
+    left, _, right = np.linalg.svd((draws - draws.mean(axis=0)).T @ earlier)
+    rotation = left @ right
+    offset = (earlier - draws @ rotation).mean(axis=0)
+    return LinearSummary(
+        rotation.T @ transform.weights, transform.mean, offset
+    ), draws @ rotation + offset

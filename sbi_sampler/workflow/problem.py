@@ -1,0 +1,54 @@
+"""What is to be inferred, whatever runs the simulations."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+
+from sbi_sampler.core.arrays import Array
+from sbi_sampler.core.errors import SbiError
+from sbi_sampler.core.priors import Prior
+from sbi_sampler.simulation.compression import Nuisance
+from sbi_sampler.simulation.derivatives import DEFAULT_STEP
+from sbi_sampler.simulation.noise import GaussianNoise, require_finite
+
+MOST_PARAMETERS = 200
+MOST_DATA_POINTS = 20_000
+
+
+@dataclass(frozen=True)
+class CompressionChoices:
+    """Where to take the first derivatives, and which parameters' scores to keep."""
+
+    fiducial: Array
+    step: float = DEFAULT_STEP
+    keep: Sequence[int] | None = None
+    nuisance: Nuisance = "harden"
+
+
+@dataclass(frozen=True)
+class Problem:
+    """`noise` is the declared covariance. It is the simulated noise too if `noise_is_declared`.
+
+    `draws` noisy vectors come with each simulation; none, if the declared Gaussian is used as it is.
+    `chi2_columns` names the derived columns that are a multiple of the chi2 of a slice of the data.
+    """
+
+    prior: Prior
+    observation: Array
+    compression: CompressionChoices
+    draws: int
+    has_theory: bool
+    noise: GaussianNoise | None = None
+    noise_is_declared: bool = False
+    derived_names: Sequence[str] = ()
+    chi2_columns: Mapping[int, tuple[slice, float]] = field(default_factory=dict)
+
+    def __post_init__(self) -> None:
+        require_finite(self.observation, "The observation")
+        require_supported_size(len(self.prior), len(self.observation))
+
+
+def require_supported_size(parameters: int, data_points: int) -> None:
+    if parameters > MOST_PARAMETERS:
+        raise SbiError(f"{parameters} parameters vary; the limit is {MOST_PARAMETERS}.")
+    if data_points > MOST_DATA_POINTS:
+        raise SbiError(f"The data have {data_points:,} points; the limit is {MOST_DATA_POINTS:,}.")

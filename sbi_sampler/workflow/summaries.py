@@ -1,0 +1,184 @@
+"""Choose the summaries of noisy simulations, anew at each round's peak."""
+
+import logging
+from dataclasses import dataclass
+
+import numpy as np
+
+from sbi_sampler.core.arrays import Array
+from sbi_sampler.core.errors import SbiError
+from sbi_sampler.core.target import BatchFunction
+from sbi_sampler.estimators.covariance import estimate_noise
+from sbi_sampler.estimators.gaussian_process import fit_gaussian_process
+from sbi_sampler.estimators.vector_model import VectorModel, fit_vector_model, principal_directions
+from sbi_sampler.simulation.compression import LinearSummary, ScoreCompression
+from sbi_sampler.simulation.derivatives import Derivatives
+from sbi_sampler.simulation.noise import GaussianNoise
+from sbi_sampler.workflow.campaign import MATCHED, Campaign, Simulations
+from sbi_sampler.workflow.learner import Focus, remoteness
+from sbi_sampler.workflow.linearisation import modelled_compression, simulated_derivatives
+from sbi_sampler.workflow.problem import Problem
+
+log = logging.getLogger(__name__)
+
+_LONGEST_UNCOMPRESSED = 24
+# Beyond the scores, a direction is worth its noise if the model moves this many sigmas along it.
+_LEAST_EXTRA_VARIATION = 0.25
+_ROUNDS_WITH_DERIVATIVES = (0, 1, 3)
+
+
+@dataclass(frozen=True)
+class Summaries:
+    """`data` are the simulations to learn from. `known_mean` is a guess at the summaries' mean."""
+
+    transform: LinearSummary
+    data: Simulations
+    draws: Array
+    known_mean: BatchFunction | None = None
+
+
+class Summariser:
+    """With `scores_only`, or when `is_fixed`, derivatives are simulated and nothing is added."""
+
+    def __init__(self, problem: Problem, *, is_fixed: bool, scores_only: bool = False) -> None:
+        self._problem, self._is_fixed = problem, is_fixed
+        self._scores_only = scores_only or is_fixed or bool(problem.compression.keep)
+        is_long = len(problem.observation) > max(_LONGEST_UNCOMPRESSED, len(problem.prior))
+        self.compresses = is_long or (self._scores_only and problem.has_theory)
+        self.differentiates = self.compresses and (
+            scores_only or is_fixed or not problem.has_theory
+        )
+        self.compression: ScoreCompression | None = None
+        self._derivatives: tuple[Array, Derivatives] | None = None
+        self._model: VectorModel | None = None
+
+    def prepare(
+        self, round_number: int, focus: Focus | None, campaign: Campaign, spare: int
+    ) -> None:
+        """Simulate derivatives at the start, and again once the peak is known and has settled."""
+        rounds = (0,) if self._is_fixed else _ROUNDS_WITH_DERIVATIVES
+        if not self.differentiates or round_number not in rounds:
+            return
+        point = focus.peak if focus else self._problem.compression.fiducial
+        if round_number == 0 and not (
+            self._problem.has_theory or _seed_fixes_noise(campaign, point)
+        ):
+            log.info("The simulator ignores its seed, so derivatives come from a mean model.")
+            self.differentiates = False
+            return
+        try:
+            found = simulated_derivatives(self._problem, campaign, round_number, point, spare)
+        except SbiError as error:
+            if self._derivatives is None:
+                raise
+            log.warning(f"Keeping the earlier compression. {error}")
+            return
+        if found:
+            self._derivatives = point, found
+
+    def __call__(self, data: Simulations, focus: Focus | None) -> Summaries:
+        problem, far = self._problem, remoteness(focus, data.theta)
+        if not self.compresses:
+            transform = self._whole_vector(data)
+            known = self._theory_model(data, transform, far) if problem.draws > 1 else None
+            return Summaries(transform, data, transform(data.draws), known)
+
+        noise, draws = self._noise(data, far)
+        point = focus.peak if focus else problem.compression.fiducial
+        if self._derivatives:
+            point, found = self._derivatives
+            compression = ScoreCompression(
+                point, found.mean, found.jacobian, noise, problem.prior.std
+            )
+        elif problem.has_theory:
+            white = noise.whiten(data.theory)
+            self._model = fit_vector_model(problem.prior, data.theta, white, far, self._model)
+            compression = modelled_compression(self._model, problem.prior, point, noise)
+        else:
+            # Derivatives fitted to noisy rows would make those same rows look too informative.
+            spent = data.indices % 3 == 0
+            model = self._noisy_mean(data.take(spent), noise, far[spent])
+            compression = modelled_compression(model, problem.prior, point, noise)
+            data, draws, far = data.take(~spent), draws[~spent], far[~spent]
+        self.compression = compression
+
+        choices = problem.compression
+        transform = compression.summary("moped", choices.keep, choices.nuisance)
+        if problem.has_theory and not self._scores_only:
+            _, directions, _ = principal_directions(
+                noise.whiten(data.theory),
+                far,
+                len(problem.prior),
+                compression.directions(),
+                _LEAST_EXTRA_VARIATION,
+                most=max(4, len(problem.prior) // 2),
+            )
+            transform = LinearSummary(noise.weights_for(directions), compression.mean)
+
+        known = self._theory_model(data, transform, far) if problem.draws > 1 else None
+        if known is None and problem.has_theory:
+
+            def known(theta: Array) -> Array:
+                return compression.linear_prediction(theta, transform)
+
+        return Summaries(transform, data, transform(draws), known)
+
+    def _whole_vector(self, data: Simulations) -> LinearSummary:
+        """Every point, in units near its noise, less any that repeat others or never change."""
+        problem, size = self._problem, len(self._problem.observation)
+        if problem.noise and problem.noise_is_declared:
+            return LinearSummary(problem.noise.weights_for(np.eye(size)), problem.observation)
+        rows = data.draws.reshape(-1, size)
+        varies = np.ptp(rows, axis=0) > 1e-12 * np.abs(rows).max(axis=0)
+        if not varies.any():
+            raise SbiError("Every simulation gives the same data vector.")
+        weights = np.eye(size)[varies] / rows.std(axis=0)[varies, None]
+        _, spreads, axes = np.linalg.svd(
+            (rows - rows.mean(axis=0)) @ weights.T, full_matrices=False
+        )
+        if not (independent := spreads > 1e-10 * spreads[0]).all():
+            weights = axes[independent] @ weights
+        return LinearSummary(weights, rows.mean(axis=0))
+
+    def _theory_model(
+        self, data: Simulations, transform: LinearSummary, far: Array
+    ) -> BatchFunction | None:
+        if not self._problem.has_theory:
+            return None
+        return fit_vector_model(self._problem.prior, data.theta, transform(data.theory), far)
+
+    def _noise(self, data: Simulations, far: Array) -> tuple[GaussianNoise, Array]:
+        """The covariance to compress with, and the draws as if it had not been fitted to them."""
+        problem, size = self._problem, len(self._problem.observation)
+        plenty = len(data) * problem.draws >= 20 * size
+        if problem.noise and (problem.noise_is_declared or not plenty):
+            return problem.noise, data.draws
+        if problem.draws > 1:
+            means = data.draws.mean(axis=1)
+        elif problem.has_theory:
+            means = data.theory + (data.draws[:, 0] - data.theory).mean(axis=0)
+        else:
+            means = data.draws[:, 0] - self._held_out_residuals(data, far)
+        covariance, residuals = estimate_noise((data.draws - means[:, None]).reshape(-1, size))
+        return GaussianNoise(covariance), means[:, None] + residuals.reshape(data.draws.shape)
+
+    def _held_out_residuals(self, data: Simulations, far: Array) -> Array:
+        x, vectors = self._problem.prior.standardise(data.theta), data.draws[:, 0]
+        basis = np.column_stack([np.ones(len(x)), x])
+        rough = GaussianNoise(
+            estimate_noise(vectors - basis @ np.linalg.lstsq(basis, vectors)[0])[0]
+        )
+        process = fit_gaussian_process(x, rough.whiten(vectors - vectors[0]), far, noisy=True)
+        return rough.colour(process.held_out_residuals)
+
+    def _noisy_mean(self, data: Simulations, noise: GaussianNoise, far: Array) -> BatchFunction:
+        prior, white = self._problem.prior, noise.whiten(data.draws.mean(axis=1))
+        process = fit_gaussian_process(prior.standardise(data.theta), white, far, noisy=True)
+        return lambda theta: process(prior.standardise(theta))
+
+
+def _seed_fixes_noise(campaign: Campaign, point: Array) -> bool:
+    first, second = campaign.simulate(0, f"{MATCHED} repeat", lambda: np.array([point, point]))
+    if first.draws is None or second.draws is None:
+        return False
+    return np.allclose(first.draws[0], second.draws[0], rtol=1e-8, atol=0)
