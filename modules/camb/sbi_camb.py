@@ -48,7 +48,7 @@ def setup(options: DataBlock) -> Config:
     blocks.check_parameters(COSMOLOGY, REQUIRED, (*AMPLITUDES, *OPTIONAL, "omega_k"), others)
     blocks.check_parameters(HALO, *FEEDBACK[version], others)
     given = tuple(name for name in AMPLITUDES if name in blocks.values_in(COSMOLOGY))
-    if len(given) > 1 or (not given and blocks.values_file_is_only_source()):
+    if len(given) > 1 or (not given and blocks.follows_only_our_modules()):
         raise _amplitude_error(given)
     return Config(CambSettings(**chosen), version, given or AMPLITUDES)
 

@@ -11,10 +11,12 @@ from sbi_sampler.core.arrays import Array
 from sbi_sampler.core.errors import SbiError
 from sbi_sampler.cosmosis import shear_blocks as blocks
 from sbi_sampler.theory import scale_cuts, surveys
+from sbi_sampler.theory.correlation_functions import ANGLES
 from sbi_sampler.theory.covariance import checked_covariance
 from sbi_sampler.theory.twopoint_layout import (
     Measurement,
     angular_nodes,
+    check_coverage,
     keep_points,
     theory_vector,
     with_logarithmic_bins,
@@ -43,6 +45,8 @@ def setup(options: DataBlock) -> Config:
     if chosen["data_file"] == surveys.KIDS_LIKE:
         logs.important("This is a mock: a KiDS-like survey with no real data.")
     nodes = angular_nodes(measurement.layout, chosen["bin_average"])
+    if blocks.follows_only_our_modules() and (bins := blocks.source_bins()):
+        check_coverage(measurement.layout, nodes[0], ANGLES, max(bins.values()))
     return Config(chosen["name"], measurement, nodes)
 
 

@@ -51,10 +51,12 @@ def _read_option(options: DataBlock, name: str, default: Any) -> Any:
         if np.shape(value) != (len(default),):
             raise SbiError(f"{_module()} {name} must be {len(default)} numbers, not {value}.")
         return np.asarray(value, dtype=float)
-    kind: type = default if isinstance(default, type) else type(default)
-    if not (type(value) is kind or (kind is float and type(value) is int)):
+    kind = default if isinstance(default, type) else type(default)
+    if kind is float and type(value) is int:
+        return float(value)
+    if type(value) is not kind:
         raise SbiError(f"{_module()} {name} must be {_TYPE_NAMES[kind]}, not {value}.")
-    return kind(value)
+    return value
 
 
 def values_in(section: str) -> list[str]:
@@ -85,24 +87,31 @@ def check_parameters(
             f"`other_parameters = {given}/{name}` to {_module()}."
         )
     missing = [name for name in required if name not in values_in(section)]
-    if missing and values_file_is_only_source():
+    if missing and follows_only_our_modules():
         raise SbiError(f"{_module()} needs {', '.join(missing)} in the values file's [{section}].")
 
 
-def values_file_is_only_source() -> bool:
+def follows_only_our_modules() -> bool:
     """Whether no module but ours, which make up no parameters, runs before this one."""
     return bool(LikelihoodPipeline.pipeline_being_set_up) and all(
         Path(module.filename).name.startswith("sbi_") for module in _earlier_modules()
     )
 
 
-def per_bin_names(section: str, prefix: str, sample: str) -> list[str]:
-    """`prefix` numbered for each source bin, as far as that is known at set-up."""
+def source_bins() -> dict[str, int]:
+    """The number of bins in each sample that our source_nz module has loaded so far."""
+    bins = {}
     for module in _earlier_modules():
         match getattr(module, "data", None):
-            case (str(name), RedshiftDistribution() as sources) if name == sample:
-                return numbered(prefix, len(sources.n))
-    return numbered(prefix, sum(name.startswith(prefix) for name in values_in(section)))
+            case (str(sample), RedshiftDistribution() as sources):
+                bins[sample] = len(sources.n)
+    return bins
+
+
+def per_bin_names(section: str, prefix: str, sample: str) -> list[str]:
+    """`prefix` numbered for each source bin, as far as that is known at set-up."""
+    given = sum(name.startswith(prefix) for name in values_in(section))
+    return numbered(prefix, source_bins().get(sample, given))
 
 
 def numbered(prefix: str, count: int) -> list[str]:

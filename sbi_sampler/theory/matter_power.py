@@ -89,8 +89,8 @@ def matter_power(cosmology: Cosmology, halo: HaloModel, settings: CambSettings) 
     """Run CAMB, or raise CambFailure."""
     # One thread by default: OpenMP threads do not survive the fork of `cosmosis --smp`.
     camb.config.ThreadNum = settings.threads
-    if not cosmology.amplitude > 0:
-        raise CambFailure(f"{cosmology.normalisation} must be positive")
+    if not (cosmology.amplitude > 0 and cosmology.mnu >= 0):
+        raise CambFailure(f"{cosmology.normalisation} must be positive and mnu not negative")
     try:
         results = camb.get_results(_linear_parameters(cosmology, settings))
         derived = _normalise(results, cosmology)

@@ -8,6 +8,7 @@ from pathlib import Path
 import numpy as np
 from astropy import units
 from astropy.io import fits
+from astropy.utils.exceptions import AstropyWarning
 
 from sbi_sampler.core.arrays import Array
 from sbi_sampler.core.errors import SbiError
@@ -63,11 +64,11 @@ def _opened(path: Path) -> Iterator[fits.HDUList]:
         raise SbiError(f"The 2pt FITS file {path} does not exist.")
     try:
         with warnings.catch_warnings():
-            warnings.filterwarnings("error", "File may have been truncated")
+            warnings.filterwarnings("error", "File may have been truncated|Error validating header")
             with path.open("rb") as stream, fits.open(stream, memmap=False) as file:
                 yield file
-    except (OSError, UserWarning) as error:
-        reason = str(error).split(",")[0].splitlines()[0]
+    except (OSError, AstropyWarning) as error:
+        reason = getattr(error, "strerror", None) or "it is damaged, cut short or another format"
         raise SbiError(f"Cannot read {path} as a FITS file: {reason}.") from None
 
 

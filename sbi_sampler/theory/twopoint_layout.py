@@ -75,17 +75,22 @@ def angular_nodes(layout: Layout, bin_average: bool) -> tuple[Array, Array]:
     return theta, weights / weights.sum(axis=1, keepdims=True)
 
 
-def theory_vector(layout: Layout, nodes: tuple[Array, Array], theta: Array, xi: Array) -> Array:
-    """The points of `layout`, from `xi[statistic, bin, bin, theta]` with `theta` in radians."""
-    angles, weights = nodes
+def check_coverage(layout: Layout, angles: Array, theta: Array, bins: int) -> None:
+    """Refuse data that a theory on `theta`, with so many redshift bins, cannot predict."""
     if angles.min() < theta[0] or angles.max() > theta[-1]:
         raise SbiError(
             f"The data span {angles.min() / ARCMIN:.3g} to {angles.max() / ARCMIN:.4g} arcminutes, "
             f"but the theory only {theta[0] / ARCMIN:.3g} to {theta[-1] / ARCMIN:.4g}. "
             "Cut the scales outside."
         )
-    if max(layout.bin1.max(), layout.bin2.max()) >= xi.shape[1]:
-        raise SbiError(f"The data have more redshift bins than the theory's {xi.shape[1]}.")
+    if max(layout.bin1.max(), layout.bin2.max()) >= bins:
+        raise SbiError(f"The data have more redshift bins than the theory's {bins}.")
+
+
+def theory_vector(layout: Layout, nodes: tuple[Array, Array], theta: Array, xi: Array) -> Array:
+    """The points of `layout`, from `xi[statistic, bin, bin, theta]` with `theta` in radians."""
+    angles, weights = nodes
+    check_coverage(layout, angles, theta, xi.shape[1])
     distinct, index = np.unique(angles, return_inverse=True)
     values = CubicSpline(np.log(theta), xi, axis=-1)(np.log(distinct))
     per_point = values[layout.statistic, layout.bin1, layout.bin2]
