@@ -77,7 +77,7 @@ def _by_suffix(trace: Trace, terms: Collection[str], wanted: Collection[str]) ->
 
 def _by_section(trace: Trace, terms: Collection[str]) -> Iterator[Found]:
     """KCAP's and CosmoPipe's: <section>/{theory,data,covariance}, read by a likelihood."""
-    for section, name in trace.keys():
+    for section, name in trace.written_keys():
         theory, data, covariance = ((section, key) for key in ("theory", "data", "covariance"))
         is_complete = name == "theory" and trace.has(data) and trace.has(covariance)
         if is_complete and (own := _terms_reading(trace, terms, [theory])):
@@ -143,7 +143,7 @@ def _with_simulations(trace: Trace, terms: Collection[str], found: list[Found]) 
 
 def _named(trace: Trace, terms: Collection[str], settings: SamplerSettings) -> Found:
     """The keys that `[sbi]` names. What it leaves out is looked for beside them."""
-    available = [f"{section}/{name}" for section, name in trace.keys()]
+    available = [f"{section}/{name}" for section, name in trace.written_keys()]
     keys: dict[str, Key] = {}
     roles = ("simulation", "theory", "data", "covariance")
     for role in roles:
@@ -194,7 +194,7 @@ def _check(trace: Trace, found: Found) -> None:
 
 def _names_with(trace: Trace, suffix: str) -> list[str]:
     return [
-        n.removesuffix(suffix) for s, n in trace.keys() if s == DATA_SECTION and n.endswith(suffix)
+        n.removesuffix(suffix) for s, n in trace.written_keys() if s == DATA_SECTION and n.endswith(suffix)
     ]
 
 

@@ -7,6 +7,7 @@ from cosmosis.runtime import prior as kinds
 from scipy import stats
 
 from sbi_sampler.core.errors import SbiError
+from sbi_sampler.core.prior_records import tabulated
 from sbi_sampler.core.priors import Prior
 
 
@@ -42,8 +43,5 @@ def _marginal(parameter: Any) -> Any:
             edges = np.interp(
                 np.linspace(0, 1, 32 * len(knots)), np.linspace(0, 1, len(knots)), knots
             )
-            heights = prior.pdf_interp((edges[1:] + edges[:-1]) / 2)
-            first, last = np.flatnonzero(heights)[[0, -1]]
-            histogram = heights[first : last + 1], edges[first : last + 2]
-            return stats.rv_histogram(histogram, density=True).freeze()
+            return tabulated(edges, prior.pdf_interp((edges[1:] + edges[:-1]) / 2))
     raise SbiError(f"The prior of {parameter}, {prior}, is of an unknown kind.")

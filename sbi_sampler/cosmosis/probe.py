@@ -9,6 +9,7 @@ from cosmosis.runtime.pipeline import NO_LIKELIHOOD_NAMES
 
 from sbi_sampler.core.errors import SbiError
 from sbi_sampler.core.options import require_known
+from sbi_sampler.core.prior_records import prior_to_record
 from sbi_sampler.core.priors import Prior
 from sbi_sampler.core.seeds import generator
 from sbi_sampler.cosmosis import running
@@ -94,7 +95,8 @@ def start_store(
     recipe = SimulatorRecipe(layout, observation, [item.covariance for item in found])
     outcomes = prober.outcomes(recipe)
     manifest = {
-        "parameters": prior.names,
+        "prior": prior_to_record(prior),
+        "modules": [module.name for module in simulated_modules(pipeline)],
         "derived": running.extra_output_names(pipeline),
         "layout": layout.to_json(),
         "other_evaluations": len(mocks),
@@ -165,13 +167,13 @@ class _Prober:
 def _counted_terms(pipeline: Any, trace: Trace, compressed: set[str]) -> list[str]:
     """The likelihoods that any other sampler would add up."""
     written = [
-        n.removesuffix("_like") for s, n in trace.keys() if s == LIKELIHOODS and n.endswith("_like")
+        n.removesuffix("_like") for s, n in trace.written_keys() if s == LIKELIHOODS and n.endswith("_like")
     ]
     if pipeline.likelihood_names == NO_LIKELIHOOD_NAMES:
         return written
     terms = [name.lower() for name in pipeline.likelihood_names if name.lower() not in compressed]
     # A simulator has no likelihood to write, but a config may well list its name.
-    simulated = {name.removesuffix("_simulation") for _, name in trace.keys()}
+    simulated = {name.removesuffix("_simulation") for _, name in trace.written_keys()}
     for term in terms:
         require_known(term, [*written, *simulated & {term}], "a likelihood that a module writes")
     return [term for term in terms if term in written]

@@ -15,6 +15,7 @@ from sbi_sampler.cosmosis.options import read_settings
 from sbi_sampler.cosmosis.output_guard import STORE_ID_KEY, guard_outputs
 from sbi_sampler.cosmosis.probe import checked_prior, run_fingerprint, start_store
 from sbi_sampler.cosmosis.run_folder import STORE, matching_store
+from sbi_sampler.cosmosis.score_module import compressors_in
 from sbi_sampler.cosmosis.stored_problem import describe, stored_problem, stored_recipe
 from sbi_sampler.report.constraints import constraints_table
 from sbi_sampler.report.progress import log_to_console
@@ -61,11 +62,11 @@ class SbiSampler(ParallelSampler):
             store = start_store(self.pipeline, prior, settings, folder and folder / STORE)
         cleanup.enter_context(closing(store))
 
-        recipe = stored_recipe(store)
-        for line in describe(self.pipeline, recipe.layout):
+        for line in describe(store):
             log.info(line)
-        problem = stored_problem(self.pipeline, prior, store)
-        executor = executors.start(recipe, settings.time_limit)
+        compressors = compressors_in(self.pipeline.modules)
+        problem = stored_problem(store, compressors[0].choices() if compressors else None)
+        executor = executors.start(stored_recipe(store), settings.time_limit)
         self._write(run_rounds(problem, settings, store, executor), store)
 
     def _write(self, posterior: Posterior, store: Store) -> None:

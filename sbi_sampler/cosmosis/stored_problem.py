@@ -1,13 +1,11 @@
-"""The inference problem that a store and its pipeline describe."""
+"""The inference problem that a store describes."""
 
-from typing import Any
 
 from scipy import linalg
 
-from sbi_sampler.core.priors import Prior
+from sbi_sampler.core.prior_records import prior_from_record
 from sbi_sampler.cosmosis.layout import Layout
-from sbi_sampler.cosmosis.score_module import compressors_in
-from sbi_sampler.cosmosis.simulator import SimulatorRecipe, simulated_modules
+from sbi_sampler.cosmosis.simulator import SimulatorRecipe
 from sbi_sampler.simulation.noise import GaussianNoise
 from sbi_sampler.simulation.store import Store
 from sbi_sampler.workflow.campaign import PROBE
@@ -20,9 +18,9 @@ def stored_recipe(store: Store) -> SimulatorRecipe:
     return SimulatorRecipe(layout, store.arrays["observation"], covariances)
 
 
-def stored_problem(pipeline: Any, prior: Prior, store: Store) -> Problem:
+def stored_problem(store: Store, compression: CompressionChoices | None = None) -> Problem:
     recipe, derived = stored_recipe(store), store.manifest["derived"]
-    layout, compressors = recipe.layout, compressors_in(pipeline.modules)
+    layout, prior = recipe.layout, prior_from_record(store.manifest["prior"])
     known = [covariance for covariance in recipe.covariances if covariance is not None]
     chi2_columns = {
         derived.index(column): (points, factor)
@@ -35,11 +33,11 @@ def stored_problem(pipeline: Any, prior: Prior, store: Store) -> Problem:
         if column in derived
     }
     probes = store.batches.get((0, PROBE))
-    fiducial = probes.requests[-1].theta if probes else pipeline.start_vector().astype(float)
+    fiducial = probes.requests[-1].theta if probes else prior.mean
     return Problem(
         prior,
         recipe.observation,
-        compressors[0].choices() if compressors else CompressionChoices(fiducial),
+        compression or CompressionChoices(fiducial),
         layout.draws,
         layout.has_theory,
         GaussianNoise(linalg.block_diag(*known)) if len(known) == len(layout.parts) else None,
@@ -49,9 +47,9 @@ def stored_problem(pipeline: Any, prior: Prior, store: Store) -> Problem:
     )
 
 
-def describe(pipeline: Any, layout: Layout) -> list[str]:
+def describe(store: Store) -> list[str]:
     """What was found and how noise is drawn, for the log."""
-    names, lines = [module.name for module in simulated_modules(pipeline)], []
+    layout, names, lines = stored_recipe(store).layout, store.manifest["modules"], []
     for part in layout.parts:
         noise = "Gaussian noise from its covariance"
         if part.simulation:

@@ -49,7 +49,7 @@ class Trace:
     def has(self, key: Key) -> bool:
         return bool(self.block.has_value(*key))
 
-    def keys(self) -> list[Key]:
+    def written_keys(self) -> list[Key]:
         """In the order that they were first written."""
         written = dict.fromkeys(key for step in self.steps for key in step.writes)
         return [key for key in written if self.has(key)]
