@@ -1,0 +1,52 @@
+"""Choose a subcommand and run it.
+
+A subcommand is a module of this package that defines `add_arguments(parser)` and
+`run(args) -> int`. The first line of its docstring is its help.
+"""
+
+import argparse
+import ast
+import sys
+from collections.abc import Sequence
+from importlib import import_module
+from pathlib import Path
+
+from sbi_sampler import __version__
+from sbi_sampler.core.errors import SbiError
+
+_INTERRUPTED = 130
+
+
+def main(arguments: Sequence[str] | None = None) -> int:
+    arguments = sys.argv[1:] if arguments is None else arguments
+    parser = argparse.ArgumentParser(
+        prog="cosmosis-sbi", description="Simulation-based inference for CosmoSIS."
+    )
+    parser.add_argument("--version", action="version", version=f"%(prog)s {__version__}")
+    subparsers = parser.add_subparsers(title="commands", metavar="COMMAND", required=True)
+    for name, summary in _commands().items():
+        subparser = subparsers.add_parser(
+            name, help=summary.replace("%", "%%"), description=summary
+        )
+        if arguments and arguments[0] == name:
+            command = import_module(f"{__package__}.{name}")
+            command.add_arguments(subparser)
+    args = parser.parse_args(arguments)
+    try:
+        return command.run(args)
+    except SbiError as error:
+        print(f"cosmosis-sbi: error: {error}", file=sys.stderr)
+        return 1
+    except KeyboardInterrupt:
+        return _INTERRUPTED
+
+
+def _commands() -> dict[str, str]:
+    """Names and help lines. The modules are parsed, because importing some takes seconds."""
+    commands = {}
+    for path in sorted(Path(__file__).parent.glob("[a-z]*.py")):
+        module = ast.parse(path.read_bytes())
+        functions = {node.name for node in module.body if isinstance(node, ast.FunctionDef)}
+        if {"add_arguments", "run"} <= functions:
+            commands[path.stem] = (ast.get_docstring(module) or "").partition("\n")[0]
+    return commands
