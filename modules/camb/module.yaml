@@ -39,7 +39,7 @@ params:
     type: bool
     default: false
   threads:
-    meaning: OpenMP threads; keep at 1 with --smp
+    meaning: OpenMP threads, or 0 to leave the number to OpenMP; keep at 1 with --smp
     type: int
     default: 1
   other_parameters:

@@ -8,7 +8,7 @@ attribution:
 rules: Cite the KiDS-1000 papers if you use the release files.
 cite: []
 assumptions:
-- The covariance is fixed, and its symmetric part is used
+- The covariance is fixed, and its lower triangle is used
 - Bins are averaged with weight theta
 explanation: Applies scale cuts, and takes the theory at each point's angle or averaged over its bin.
   The vector is xi+ and then xi-, each in the file's order. It writes no likelihood.

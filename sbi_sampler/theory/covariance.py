@@ -10,7 +10,7 @@ _CORRELATION_ASYMMETRY = 0.05
 
 
 def checked_covariance(matrix: Array, source: str) -> Array:
-    """The symmetric part of `matrix`, which must be a covariance."""
+    """`matrix` with its lower triangle mirrored, as CosmoSIS's Gaussian likelihood reads it."""
     if matrix.ndim != 2 or matrix.shape[0] != matrix.shape[1]:
         raise SbiError(f"The covariance in {source} has shape {matrix.shape}, and is not square.")
     if not np.isfinite(matrix).all():
@@ -18,7 +18,7 @@ def checked_covariance(matrix: Array, source: str) -> Array:
     sigma = np.sqrt(np.abs(np.diag(matrix)))
     if (np.abs(matrix - matrix.T) > _CORRELATION_ASYMMETRY * np.outer(sigma, sigma)).any():
         raise SbiError(f"The covariance in {source} is not symmetric.")
-    symmetric = (matrix + matrix.T) / 2
+    symmetric = np.tril(matrix) + np.tril(matrix, -1).T
     try:
         np.linalg.cholesky(symmetric)
     except np.linalg.LinAlgError:

@@ -56,11 +56,11 @@ class CambSettings:
     zmax: float = 6.0
     nz: int = 12
     high_accuracy: bool = False
-    threads: int = 1
+    threads: int = 1  # 0 leaves the number to OpenMP
 
     def __post_init__(self) -> None:
-        if not (self.kmax >= 1 and self.zmax > 0 and 4 <= self.nz <= 150 and self.threads >= 1):
-            raise SbiError("CAMB needs kmax >= 1, zmax > 0, nz from 4 to 150 and threads >= 1.")
+        if not (self.kmax >= 1 and self.zmax > 0 and 4 <= self.nz <= 150 and self.threads >= 0):
+            raise SbiError("CAMB needs kmax >= 1, zmax > 0, nz from 4 to 150 and threads >= 0.")
 
 
 @dataclass(frozen=True)

@@ -2,6 +2,7 @@ import numpy as np
 import pytest
 
 from sbi_sampler.core.errors import SbiError
+from sbi_sampler.theory.covariance import checked_covariance
 from sbi_sampler.theory.twopoint_file import read_measurement, read_redshift_distribution
 
 
@@ -62,3 +63,7 @@ def test_truncated_files_are_refused(two_bin_file, length):
     path.write_bytes(path.read_bytes()[:length])
     with pytest.raises(SbiError, match="Cannot read"):
         read_measurement(path)
+
+
+def test_a_slightly_asymmetric_covariance_is_read_by_its_lower_triangle():
+    assert checked_covariance(np.array([[1, 0.51], [0.5, 1]]), "").tolist() == [[1, 0.5], [0.5, 1]]
