@@ -1,0 +1,32 @@
+# ARGS is passed on: make test ARGS="-k plot", or make demo ARGS="-p sbi.seed=1".
+PYTHON ?= python3
+# nproc would otherwise report OMP_NUM_THREADS.
+CORES ?= $(shell env -u OMP_NUM_THREADS nproc 2>/dev/null || getconf _NPROCESSORS_ONLN)
+
+export PYTHON
+BIN := .venv/bin
+# Tests and benchmarks start cosmosis and mpirun by name.
+IN_VENV := PATH="$$PWD/$(BIN):$$PATH"
+
+.PHONY: setup demo test lint bench
+
+setup:
+	@bash scripts/setup.sh dev
+
+# The cosmosis script cannot start by itself from a path with a space in it.
+demo: setup
+	$(BIN)/python $(BIN)/cosmosis pipelines/demo.ini --smp $(CORES) $(ARGS)
+	$(BIN)/cosmosis-sbi plot output/demo.txt
+
+test: setup
+	$(IN_VENV) pytest $(ARGS)
+
+lint: setup
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+
+bench: setup
+	@bash scripts/setup.sh bench
+	$(IN_VENV) python -m benchmarks $(ARGS)
