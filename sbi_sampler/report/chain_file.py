@@ -1,0 +1,87 @@
+"""The table in a CosmoSIS text chain, and what its comments say."""
+
+import re
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+
+from sbi_sampler.core.arrays import Array
+from sbi_sampler.core.errors import SbiError
+
+# A header starts with a `section--name` column. Metadata has an equals sign.
+_HEADER = re.compile(r'"?#?\s*"?\w[^\s=#]*--\w[^=]*')
+_METADATA = re.compile(r"#\s*([^\s=#]+)\s*=([^#]*)")
+_DELIMITERS = ",;"
+
+
+@dataclass(frozen=True)
+class ChainFile:
+    """Column names and metadata keys are in lower case. `comments` are the `##` lines."""
+
+    columns: dict[str, Array]
+    metadata: dict[str, str]
+    comments: list[str]
+
+
+def read_chain_file(path: Path) -> ChainFile:
+    text = _read_text(path)
+    headers, rows, metadata, comments = [], {}, {}, []
+    lines = text.split("\n")
+    for number, line in enumerate(lines, start=1):
+        line = line.strip().rstrip(_DELIMITERS)  # spreadsheets pad short lines
+        if line.startswith("##"):
+            comments.append(line[2:].strip())
+        elif entry := _METADATA.match(line):
+            metadata[entry[1].lower()] = entry[2].strip()
+        elif "--" in line and _HEADER.fullmatch(line):
+            headers.append(line.lower().replace('"', "").lstrip("# "))
+        elif line and not line.startswith("#"):
+            rows[number] = line
+    if not headers:
+        raise SbiError(
+            f"{path} is not a CosmoSIS text chain: no line names its section--parameter columns."
+        )
+    if len(set(headers)) > 1:
+        raise SbiError(f"{path} joins chains with different columns. Give them separately.")
+    if "sampler" in metadata:
+        rows.pop(len(lines), None)  # CosmoSIS ends every line, so it was stopped in this one
+    if not rows:
+        raise SbiError(f"{path} holds no samples.")
+
+    delimiter = next((mark for mark in _DELIMITERS if mark in headers[0]), None)
+    names = [name.strip() for name in headers[0].split(delimiter)]
+    table = _parse_rows(rows, delimiter, len(names), path)
+    return ChainFile(dict(zip(names, table.T, strict=True)), metadata, comments)
+
+
+def _read_text(path: Path) -> str:
+    try:
+        return path.read_text(encoding="utf-8-sig")
+    except OSError as error:
+        raise SbiError(f"Cannot read {path}: {error.strerror}.") from None
+    except UnicodeDecodeError:
+        raise SbiError(f"{path} is not UTF-8 text. Give a chain with format = text.") from None
+
+
+def _parse_rows(rows: dict[int, str], delimiter: str | None, width: int, path: Path) -> Array:
+    def parse(lines: list[str]) -> Array:
+        table = np.loadtxt(lines, delimiter=delimiter, quotechar='"', ndmin=2)
+        if table.shape[1] != width:
+            raise ValueError(f"it has {table.shape[1]} values, and the header names {width}")
+        return table
+
+    try:
+        return parse(list(rows.values()))
+    except ValueError:
+        for number, line in rows.items():
+            try:
+                parse([line])
+            except ValueError as error:
+                cell = re.search(r"string (.*) to float", str(error))
+                reason = f"{cell[1]} is not a number" if cell else error
+                raise SbiError(
+                    f"{path}, line {number}: {reason}. Rows need a number with a decimal point "
+                    "in every column; other lines start with #."
+                ) from None
+        raise

@@ -1,0 +1,137 @@
+"""Weighted posterior samples from the text chain of any CosmoSIS sampler."""
+
+import logging
+from collections.abc import Iterator
+from contextlib import suppress
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+
+from sbi_sampler.core.arrays import Array
+from sbi_sampler.core.errors import SbiError
+from sbi_sampler.report.chain_file import ChainFile, read_chain_file
+
+log = logging.getLogger(__name__)
+
+_NOT_SAMPLES = ("fisher", "grid", "gridmax", "maxlike", "minuit", "pmaxlike", "snake", "star")
+_NEEDS_BURN_IN = ("emcee", "kombine", "metropolis", "pymc", "zeus")
+_APPENDS_SAMPLE_SETS = ("multinest", "pmc", "polychord")
+
+
+@dataclass(frozen=True)
+class ChainSamples:
+    """`columns` holds the parameters and extra outputs that are finite and that vary."""
+
+    path: Path
+    columns: dict[str, Array]
+    weights: Array
+    ranges: dict[str, tuple[float, float]]
+    truth: dict[str, float]
+    is_blind: bool
+
+    def table(self, names: list[str]) -> Array:
+        return np.column_stack([self.columns[name] for name in names])
+
+
+def read_samples(path: Path, burn: float = 0) -> ChainSamples:
+    """`burn` is a fraction if below one, and otherwise rows. Weighted chains have no burn-in."""
+    file = read_chain_file(path)
+    sampler = file.metadata.get("sampler")
+    if sampler in _NOT_SAMPLES:
+        raise SbiError(f"{path} is from the {sampler} sampler, whose rows are not samples.")
+    if sampler in _NEEDS_BURN_IN and not burn:
+        log.warning(f"{path} is from {sampler} and includes its burn-in. Drop that with --burn.")
+    rows, weights = _rows_and_weights(file, burn)
+    if not np.isfinite(weights).all() or (weights < 0).any():
+        raise SbiError(f"{path} has weights that are negative, infinite or NaN.")
+    rows, weights = rows[weights > 0], weights[weights > 0]
+    if len(rows) < 2:
+        raise SbiError(f"{path} has fewer than two samples with weight after any burn-in.")
+
+    columns = {name: values[rows] for name, values in file.columns.items() if "--" in name}
+    unusable = [name for name, v in columns.items() if not np.isfinite(v).all() or not np.ptp(v)]
+    if unusable:
+        log.info(f"{path}: skipping columns that hold NaN or never change: {', '.join(unusable)}")
+    return ChainSamples(
+        path=path,
+        columns={name: values for name, values in columns.items() if name not in unusable},
+        weights=weights,
+        ranges=_prior_ranges(file),
+        truth=_truth(file),
+        is_blind=_is_blind(file),
+    )
+
+
+def _rows_and_weights(file: ChainFile, burn: float) -> tuple[Array, Array]:
+    columns, metadata = file.columns, file.metadata
+    size = len(next(iter(columns.values())))
+    factors = [
+        factor for prefix in ("", "old_") if (factor := _weights(columns, prefix)) is not None
+    ]
+    rows = np.arange(size)
+    if not factors:
+        rows = rows[int(burn * size if burn < 1 else burn) :]
+        # Walker by walker, neighbouring rows show the correlation that smoothing must allow for.
+        walkers = _count(metadata, "walkers") or 1
+        rows = rows[np.argsort(rows % walkers, kind="stable")]
+    elif metadata.get("sampler") in _APPENDS_SAMPLE_SETS:
+        rows = rows[-_count(metadata, "nsample") :]
+    weights = np.prod([np.ones(size), *factors], axis=0)
+    if "post" in columns:
+        weights[columns["post"] == -np.inf] = 0
+    return rows, weights[rows]
+
+
+def _weights(columns: dict[str, Array], prefix: str) -> Array | None:
+    """The importance sampler keeps the first chain's weights under the prefix `old_`."""
+    if (logs := columns.get(f"{prefix}log_weight")) is None or f"{prefix}weight" in columns:
+        return columns.get(f"{prefix}weight")
+    return np.exp(logs - logs.max(where=np.isfinite(logs), initial=np.finfo(float).min))
+
+
+def _count(metadata: dict[str, str], key: str) -> int:
+    return int(metadata[key]) if metadata.get(key, "").isdecimal() else 0
+
+
+def _prior_ranges(file: ChainFile) -> dict[str, tuple[float, float]]:
+    """The values file's ranges, narrowed by any uniform or one-over-x prior."""
+    ranges = {}
+    for name, words in _embedded_ini(file, "VALUES"):
+        with suppress(ValueError):  # a fixed parameter
+            lower, _, upper = map(float, words)
+            ranges[name] = (lower, upper)
+    for name, words in _embedded_ini(file, "PRIORS"):
+        if name in ranges and words and words[0].lower()[:3] in ("uni", "one"):
+            with suppress(ValueError):
+                lower, upper = map(float, words[1:])
+                ranges[name] = (max(lower, ranges[name][0]), min(upper, ranges[name][1]))
+    return ranges
+
+
+def _truth(file: ChainFile) -> dict[str, float]:
+    truth = {}
+    for name in file.columns:
+        with suppress(KeyError, ValueError):
+            truth[name] = float(file.metadata[f"truth:{name}"])
+    return {name: value for name, value in truth.items() if np.isfinite(value)}
+
+
+def _is_blind(file: ChainFile) -> bool:
+    """By our mark, or by the header that CosmoSIS gives any sampler's blinded chain."""
+    return file.metadata.get("blind", "").lower() in ("t", "true") or any(
+        "prevent accidental unblinding" in comment for comment in file.comments
+    )
+
+
+def _embedded_ini(file: ChainFile, kind: str) -> Iterator[tuple[str, list[str]]]:
+    """Each `section--name` and its words, from the copy of an ini file in the chain's comments."""
+    is_inside, section = False, ""
+    for line in file.comments:
+        if line in (f"START_OF_{kind}_INI", f"END_OF_{kind}_INI"):
+            is_inside = line.startswith("START")
+        elif line.startswith("["):
+            section = line.strip("[]")
+        elif is_inside:
+            name, _, value = line.partition("=")
+            yield f"{section}--{name.strip()}".lower(), value.split()
