@@ -9,7 +9,7 @@ from sbi_sampler.core.arrays import Array
 from sbi_sampler.core.errors import SbiError
 
 # A spreadsheet's error cells, such as #N/A, must be refused and not skipped.
-_COMMENT = re.compile(r"#(?!N/A|NAME\?|(DIV/0|VALUE|REF|NUM|NULL)!).*")
+COMMENT = re.compile(r"#(?!N/A|NAME\?|(DIV/0|VALUE|REF|NUM|NULL)!).*")
 _FORTRAN_EXPONENT = re.compile(r"(?<=[\d.])[dD](?=[+-]?\d)")
 
 
@@ -52,7 +52,7 @@ def _parse_table(text: str, path: Path) -> Array:
 
 
 def _split_cells(line: str) -> list[str]:
-    line = _COMMENT.sub("", line).strip().rstrip(",; \t")
+    line = COMMENT.sub("", line).strip().rstrip(",; \t")
     if ";" in line:
         return line.split(";")
     # Commas separate only where blanks do not, so that "0,1 0,2" is refused and not misread.
