@@ -8,11 +8,10 @@ import numpy as np
 
 from sbi_sampler.core.arrays import Array
 from sbi_sampler.core.errors import SbiError
+from sbi_sampler.core.matrix_file import COMMENT
 
-# A header starts with a `section--name` column. Metadata has an equals sign.
-_HEADER = re.compile(r'"?#?\s*"?\w[^\s=#]*--\w[^=]*')
+_PARAMETER = re.compile(r'[#"\s]*\w[^\s=#]*--\w')
 _METADATA = re.compile(r"#\s*([^\s=#]+)\s*=([^#]*)")
-_DELIMITERS = ",;"
 
 
 @dataclass(frozen=True)
@@ -29,15 +28,17 @@ def read_chain_file(path: Path) -> ChainFile:
     headers, rows, metadata, comments = [], {}, {}, []
     lines = text.split("\n")
     for number, line in enumerate(lines, start=1):
-        line = line.strip().rstrip(_DELIMITERS)  # spreadsheets pad short lines
+        line = line.strip().rstrip(",;")  # spreadsheets pad short lines
         if line.startswith("##"):
             comments.append(line[2:].strip())
         elif entry := _METADATA.match(line):
             metadata[entry[1].lower()] = entry[2].strip()
-        elif "--" in line and _HEADER.fullmatch(line):
-            headers.append(line.lower().replace('"', "").lstrip("# "))
-        elif line and not line.startswith("#"):
+        elif "--" in line and _PARAMETER.match(line):
+            headers.append(line)
+        elif line and not COMMENT.match(line):
             rows[number] = line
+    if not headers and _PARAMETER.search(lines[0]):  # the columns were reordered
+        headers.append(rows.pop(1, lines[0].strip()))
     if not headers:
         raise SbiError(
             f"{path} is not a CosmoSIS text chain: no line names its section--parameter columns."
@@ -49,9 +50,10 @@ def read_chain_file(path: Path) -> ChainFile:
     if not rows:
         raise SbiError(f"{path} holds no samples.")
 
-    delimiter = next((mark for mark in _DELIMITERS if mark in headers[0]), None)
-    names = [name.strip() for name in headers[0].split(delimiter)]
-    table = _parse_rows(rows, delimiter, len(names), path)
+    header = headers[0].lower().replace('"', "").lstrip("# ")
+    delimiter = next((mark for mark in "\t,;" if mark in header), None)
+    names = [name.strip() for name in header.split(delimiter)]
+    table = _parse_rows(rows, None if delimiter == "\t" else delimiter, len(names), path)
     return ChainFile(dict(zip(names, table.T, strict=True)), metadata, comments)
 
 
@@ -66,7 +68,7 @@ def _read_text(path: Path) -> str:
 
 def _parse_rows(rows: dict[int, str], delimiter: str | None, width: int, path: Path) -> Array:
     def parse(lines: list[str]) -> Array:
-        table = np.loadtxt(lines, delimiter=delimiter, quotechar='"', ndmin=2)
+        table = np.loadtxt(lines, comments=None, delimiter=delimiter, quotechar='"', ndmin=2)
         if table.shape[1] != width:
             raise ValueError(f"it has {table.shape[1]} values, and the header names {width}")
         return table

@@ -42,6 +42,8 @@ def read_samples(path: Path, burn: float = 0) -> ChainSamples:
         raise SbiError(f"{path} is from the {sampler} sampler, whose rows are not samples.")
     if sampler in _NEEDS_BURN_IN and not burn:
         log.warning(f"{path} is from {sampler} and includes its burn-in. Drop that with --burn.")
+    if file.metadata.get("converged") == "False":
+        log.warning(f"{path} is from a run that did not converge.")
     rows, weights = _rows_and_weights(file, burn)
     if not np.isfinite(weights).all() or (weights < 0).any():
         raise SbiError(f"{path} has weights that are negative, infinite or NaN.")
