@@ -6,6 +6,8 @@ A subcommand is a module of this package that defines `add_arguments(parser)` an
 
 import argparse
 import ast
+import os
+import signal
 import sys
 from collections.abc import Sequence
 from importlib import import_module
@@ -13,8 +15,6 @@ from pathlib import Path
 
 from sbi_sampler import __version__
 from sbi_sampler.core.errors import SbiError
-
-_INTERRUPTED = 130
 
 
 def main(arguments: Sequence[str] | None = None) -> int:
@@ -33,12 +33,17 @@ def main(arguments: Sequence[str] | None = None) -> int:
             command.add_arguments(subparser)
     args = parser.parse_args(arguments)
     try:
-        return command.run(args)
+        status: int = command.run(args)
+        sys.stdout.flush()
+        return status
     except SbiError as error:
         print(f"cosmosis-sbi: error: {error}", file=sys.stderr)
         return 1
     except KeyboardInterrupt:
-        return _INTERRUPTED
+        return 128 + signal.SIGINT
+    except BrokenPipeError:  # as after `| head`. Python would flush again as it exits.
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        return 128 + signal.SIGPIPE
 
 
 def _commands() -> dict[str, str]:
