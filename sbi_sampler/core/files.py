@@ -8,6 +8,8 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import BinaryIO
 
+from sbi_sampler.core.errors import SbiError
+
 _NO_LOCKS_HERE = (errno.ENOLCK, errno.ENOSYS, errno.EOPNOTSUPP)
 
 
@@ -26,8 +28,15 @@ def replacing(path: Path) -> Iterator[BinaryIO]:
         partial.unlink(missing_ok=True)
 
 
+def write_error(path: Path, error: OSError) -> SbiError:
+    return SbiError(
+        f"Cannot write to {path}: {error.strerror or error}. Finished simulations are safe; "
+        "mend that and run the same command again."
+    )
+
+
 def lock(path: Path, *, wait: bool) -> BinaryIO:
-    """Hold `path` until the returned file closes. Without `wait`, raises BlockingIOError if held."""
+    """Hold `path` until the returned file closes. Unless it may `wait`: BlockingIOError."""
     path.parent.mkdir(parents=True, exist_ok=True)
     file = path.open("ab")
     try:

@@ -6,15 +6,18 @@ already used TensorFlow or OpenMP.
 
 import io
 import multiprocessing
+import os
 import signal
 import sys
+import threading
 import time
+import traceback
 import types
 from collections import Counter, deque
 from collections.abc import Callable, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from multiprocessing.connection import Connection, wait
-from traceback import format_exc
 from typing import Any
 from unittest import mock
 
@@ -24,13 +27,13 @@ from cosmosis.runtime.pipeline import LikelihoodPipeline
 from cosmosis.runtime.utils import stdout_redirected
 
 from sbi_sampler.core.errors import SbiError
-from sbi_sampler.cosmosis.threads import share_threads
+from sbi_sampler.cosmosis.exits import report_crashes
 from sbi_sampler.simulation.records import Outcome, Receiver, Request, Simulator
 
 Recipe = Callable[[Any], Simulator]
 
 _TRIES = 2
-_MOST_LOSSES_IN_A_ROW = 10
+_SECONDS_BETWEEN_CHECKS = 1.0
 _READY = "ready"
 
 
@@ -79,17 +82,15 @@ class LocalPool:
         pipeline: Any,
         recipe: Recipe,
         size: int,
-        processes_here: int,
         time_limit: float | None,
     ) -> None:
         listed = pipeline.options.get("pipeline", "modules", fallback="").split()
         is_rebuildable = listed == [module.name for module in pipeline.modules]
         self._context: Any = multiprocessing.get_context("spawn" if is_rebuildable else "fork")
         build = _PipelineCopy.of(pipeline) if is_rebuildable else lambda: pipeline
-        self._arguments = build, recipe, processes_here
+        self._arguments = build, recipe
         self._size, self._time_limit = size, time_limit
         self._workers: list[_Worker] = []
-        self._losses_in_a_row = 0
 
     def run(self, requests: Sequence[Request], receive: Receiver) -> None:
         waiting, tries = deque(requests), Counter[int]()
@@ -99,21 +100,14 @@ class LocalPool:
             for worker in self._workers:
                 if waiting and worker.is_ready and worker.request is None:
                     self._assign(worker, waiting.popleft())
-            patience = min(worker.deadline for worker in self._workers) - time.monotonic()
-            speaking = wait([w.connection for w in self._workers], min(max(patience, 0), 60))
-            for worker in list(self._workers):
-                if worker.connection in speaking or time.monotonic() > worker.deadline:
-                    request, outcome = (
-                        worker.request,
-                        self._hear(worker, worker.connection in speaking),
-                    )
-                    if request and outcome:
-                        tries[request.index] += 1
-                        if outcome.lost and tries[request.index] < _TRIES:
-                            waiting.appendleft(request)
-                        else:
-                            self._count_losses(outcome)
-                            receive(request, outcome)
+            for worker in self._with_news():
+                request, outcome = worker.request, self._hear(worker)
+                if request and outcome:
+                    tries[request.index] += 1
+                    if outcome.lost and tries[request.index] < _TRIES:
+                        waiting.appendleft(request)
+                    else:
+                        receive(request, outcome)
 
     def close(self) -> None:
         for worker in list(self._workers):
@@ -129,37 +123,39 @@ class LocalPool:
         return _Worker(process, ours)
 
     def _assign(self, worker: _Worker, request: Request) -> None:
-        worker.request, worker.deadline = (
-            request,
-            time.monotonic() + (self._time_limit or float("inf")),
-        )
-        try:
+        worker.request = request
+        worker.deadline = time.monotonic() + (self._time_limit or float("inf"))
+        with suppress(OSError):  # it died while idle, which the next wait shows
             worker.connection.send(request)
-        except OSError:  # it died while idle, which the next wait shows
-            pass
 
-    def _hear(self, worker: _Worker, has_spoken: bool) -> Outcome | None:
-        if not has_spoken:
+    def _with_news(self) -> list[_Worker]:
+        """A dead worker's pipe stays open if a program that it started lives on, so ask too."""
+        patience = min(worker.deadline for worker in self._workers) - time.monotonic()
+        connections = [worker.connection for worker in self._workers]
+        speaking = wait(connections, min(max(patience, 0), _SECONDS_BETWEEN_CHECKS))
+        return [
+            w
+            for w in self._workers
+            if w.connection in speaking or time.monotonic() > w.deadline or not w.process.is_alive()
+        ]
+
+    def _hear(self, worker: _Worker) -> Outcome | None:
+        message = None
+        if worker.connection.poll():
+            with suppress(EOFError, OSError):
+                message = worker.connection.recv()
+        elif worker.process.is_alive():
             self._retire(worker)
             return Outcome(failure=f"passed the time limit of {self._time_limit:g} s", lost=True)
-        try:
-            message = worker.connection.recv()
-        except (EOFError, OSError):
+        if message is None:
             status = self._retire(worker, grace=1.0)
             if not worker.is_ready:
-                raise SbiError(f"A worker died with status {status} while setting up.") from None
+                raise SbiError(f"A worker died with status {status} while setting up.")
             return Outcome(failure=f"the worker died with status {status}", lost=True)
         if isinstance(message, SbiError):
             raise message
         worker.is_ready, worker.request, worker.deadline = True, None, float("inf")
         return None if message == _READY else message
-
-    def _count_losses(self, outcome: Outcome) -> None:
-        self._losses_in_a_row = (self._losses_in_a_row + 1) * outcome.lost
-        if self._losses_in_a_row >= _MOST_LOSSES_IN_A_ROW:
-            raise SbiError(
-                f"{self._losses_in_a_row} simulations in a row were lost: {outcome.failure}."
-            )
 
     def _retire(self, worker: _Worker, grace: float = 0.0) -> int:
         self._workers.remove(worker)
@@ -170,18 +166,32 @@ class LocalPool:
         return worker.process.exitcode
 
 
-def _work(
-    connection: Connection, build: Callable[[], Any], recipe: Recipe, processes_here: int
-) -> None:
+def _work(connection: Connection, build: Callable[[], Any], recipe: Recipe) -> None:
     signal.signal(signal.SIGINT, signal.SIG_IGN)  # the parent decides when to stop
+    signal.signal(signal.SIGTERM, signal.SIG_DFL)  # a fork inherits the parent's handler
+    threading.Thread(target=_die_with_parent, daemon=True).start()
+    report_crashes()
     try:
-        simulator = recipe(build())
-        with share_threads(processes_here):
-            connection.send(_READY)
-            while True:
-                connection.send(simulator(connection.recv()))
-    except (EOFError, ConnectionError):  # the parent has gone
-        pass
+        simulator, message = recipe(build()), _READY
+        while request := _exchange(connection, message):
+            message = simulator(request)  # type: ignore[assignment]
+            sys.stdout.flush()
+    except SbiError as error:
+        _exchange(connection, error)
     except Exception as error:
-        known = isinstance(error, SbiError)
-        connection.send(error if known else SbiError(f"A worker failed.\n{format_exc()}"))
+        traceback.print_exc()
+        _exchange(connection, SbiError(f"A worker failed with {type(error).__name__}: {error}"))
+
+
+def _exchange(connection: Connection, message: object) -> Request | None:
+    """None once the parent has no more use for this worker."""
+    with suppress(EOFError, ConnectionError):
+        connection.send(message)
+        return connection.recv()
+    return None
+
+
+def _die_with_parent() -> None:
+    if parent := multiprocessing.parent_process():
+        parent.join()
+        os._exit(1)

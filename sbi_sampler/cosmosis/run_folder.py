@@ -1,22 +1,29 @@
 """The folder beside the chain, `<name>.sbi`, that holds a run's stores."""
 
 import logging
+from collections.abc import Callable
+from contextlib import suppress
 from pathlib import Path
 from typing import BinaryIO
 
 from sbi_sampler.core.errors import SbiError
 from sbi_sampler.core.files import lock, unused_path
-from sbi_sampler.cosmosis.fingerprint import Fingerprint, changes
-from sbi_sampler.simulation.store import MANIFEST, Store, read_manifest
+from sbi_sampler.cosmosis.fingerprint import Fingerprint
+from sbi_sampler.simulation.store import Store, read_manifest
 
 log = logging.getLogger(__name__)
 
-SUFFIX, STORE = ".sbi", "store"
+SUFFIX, STORE, PLANNED_MARK = ".sbi", "store", "simulations_planned"
 
 
 def run_folder_of(chain: Path | str) -> Path:
     chain = Path(chain)
     return chain.with_name(chain.name.removesuffix(".txt").removesuffix(".fits") + SUFFIX)
+
+
+def named_run_folder(run: Path) -> Path:
+    """A user names a run by its chain or by its folder."""
+    return run if run.suffix == SUFFIX else run_folder_of(run)
 
 
 def claim(folder: Path) -> BinaryIO:
@@ -32,23 +39,35 @@ def claim(folder: Path) -> BinaryIO:
         raise SbiError(f"Cannot write to {folder}: {error.strerror}.") from None
 
 
-def matching_store(folder: Path, current: Fingerprint) -> Store | None:
-    """The store that this pipeline filled, if there is one. Any other is kept under a new name."""
-    active = folder / STORE
-    if (active / MANIFEST).exists():
-        changed = changes(read_manifest(active)["fingerprint"], current)
-        if not changed:
-            return Store.open(active)
-        kept = active.rename(unused_path(active))
-        log.warning(
-            f"The stored simulations do not apply, as this changed: {', '.join(changed)}. "
-            f"They are kept in {kept}."
-        )
-    for kept in sorted(folder.glob(f"{STORE}.kept-*")):
-        is_match = (kept / MANIFEST).exists() and not changes(
-            read_manifest(kept)["fingerprint"], current
-        )
-        if is_match and not active.exists():
-            log.info(f"Going back to {kept}, which matches the pipeline.")
-            return Store.open(kept.rename(active))
-    return None
+def matching_store(
+    folder: Path, changes: Callable[[Fingerprint], list[str]], *, required: bool = False
+) -> Store | None:
+    """The store that this pipeline filled, if there is one. Any other is kept under a new name.
+
+    `changes` says how the pipeline differs from a stored fingerprint.
+    """
+
+    def changes_since(store: Path) -> list[str]:
+        return changes(read_manifest(store).get("fingerprint", {}))
+
+    active, match, reason = folder / STORE, None, f"{folder} holds no simulations."
+    if active.exists():
+        if changed := changes_since(active):
+            reason = f"The stored simulations do not apply, as this changed: {', '.join(changed)}."
+        else:
+            match = active
+    for kept in sorted(folder.glob(f"{STORE}.kept-*"), key=lambda path: -path.stat().st_mtime):
+        with suppress(SbiError):  # one that cannot be read is in nobody's way
+            match = match or (None if changes_since(kept) else kept)
+    store = Store.open(match) if match else None
+    if store and not store.batches:  # a journal can be cut to nothing
+        store = None
+    if store is None and required:
+        raise SbiError(f"{reason} Run with stage = simulate first.")
+
+    if match != active and active.exists():
+        log.warning(f"{reason} They are kept in {active.rename(unused_path(active))}.")
+    if store and match and match != active:
+        log.info(f"going back to {match}, which matches the pipeline")
+        store.folder = match.rename(active)
+    return store

@@ -1,21 +1,27 @@
 """`sampler = sbi`."""
 
+import atexit
 import logging
-from contextlib import ExitStack, closing
-from dataclasses import asdict
+import sys
+from collections.abc import Iterator
+from contextlib import ExitStack, closing, contextmanager
+from pathlib import Path
 
+import numpy as np
 from cosmosis.runtime import logs, process_pool
 from cosmosis.samplers.sampler import ParallelSampler
 
-from sbi_sampler import __version__
+from sbi_sampler.core.files import write_error
 from sbi_sampler.cosmosis import chain
 from sbi_sampler.cosmosis.executors import Executors
-from sbi_sampler.cosmosis.exits import errors_end_the_job
+from sbi_sampler.cosmosis.exits import errors_end_the_job, report_crashes
 from sbi_sampler.cosmosis.options import read_settings
-from sbi_sampler.cosmosis.output_guard import STORE_ID_KEY, guard_outputs
-from sbi_sampler.cosmosis.probe import checked_prior, run_fingerprint, start_store
-from sbi_sampler.cosmosis.run_folder import STORE, matching_store
+from sbi_sampler.cosmosis.output_guard import guard_outputs
+from sbi_sampler.cosmosis.redaction import RedactedRecipe, Redaction
+from sbi_sampler.cosmosis.run_folder import PLANNED_MARK
+from sbi_sampler.cosmosis.run_store import open_store
 from sbi_sampler.cosmosis.score_module import compressors_in
+from sbi_sampler.cosmosis.stages import next_step, run_stage, waiting_simulations
 from sbi_sampler.cosmosis.stored_problem import describe, stored_problem, stored_recipe
 from sbi_sampler.report.constraints import constraints_table
 from sbi_sampler.report.progress import log_to_console
@@ -33,6 +39,11 @@ class SbiSampler(ParallelSampler):
     def config(self) -> None:
         self._is_done = False
         self._pending = getattr(self.output, "pending_chain", None)
+        self._folder = self._pending.folder if self._pending else None
+        if self.is_master():
+            with self._ending_on_error():
+                self._settings = read_settings(self.ini)
+            self._add_metadata(chain.settings_metadata(self._settings))
 
     def is_converged(self) -> bool:
         return self._is_done
@@ -42,87 +53,101 @@ class SbiSampler(ParallelSampler):
             executors.serve()
 
     def execute(self) -> None:
-        with errors_end_the_job(self.pool), ExitStack() as cleanup:
-            if self._pending:  # a caller that catches the error may want to run again
-                cleanup.push(lambda error, *_: error and self._pending.release())
-            self._run(cleanup)
+        with self._ending_on_error():
+            store, posterior = self._run()
+            if posterior:
+                self._write(posterior, store)
+                self._end_with(posterior.verdict, is_warning=not posterior.converged)
+            else:
+                self._end_with(next_step(store), is_warning=False)
+            self._mark_plan(store)
+        failures = sum(outcome.failure is not None for outcome in store.outcomes.values())
+        self.pipeline.run_count += len(store.outcomes)
+        self.pipeline.run_count_ok += len(store.outcomes) - failures
         self._is_done = True
 
-    def _run(self, cleanup: ExitStack) -> None:
-        from sbi_sampler.workflow.rounds import run_rounds  # slow to import, and only the root's
-
-        self._settings = settings = read_settings(self.ini)
-        prior = checked_prior(self.pipeline, settings)
-        executors = cleanup.enter_context(Executors(self.pipeline, self.pool))
-        folder = self._pending.folder if self._pending else None
-        store = folder and matching_store(folder, run_fingerprint(self.pipeline, settings))
-        if store:
-            log.info(f"resuming from {len(store.outcomes)} simulations in {store.folder}")
-        else:
-            store = start_store(self.pipeline, prior, settings, folder and folder / STORE)
-        cleanup.enter_context(closing(store))
-
-        for line in describe(store):
-            log.info(line)
-        compressors = compressors_in(self.pipeline.modules)
-        problem = stored_problem(store, compressors[0].choices() if compressors else None)
-        executor = executors.start(stored_recipe(store), settings.time_limit)
-        self._write(run_rounds(problem, settings, store, executor), store)
+    def _run(self) -> tuple[Store, Posterior | None]:
+        settings = self._settings
+        redaction = Redaction(
+            self.ini.getboolean("output", "privacy", fallback=True), settings.blind
+        )
+        with ExitStack() as cleanup:
+            executors = cleanup.enter_context(Executors(self.pipeline, self.pool))
+            executors.assemble(settings.setup_wait)
+            store = open_store(self.pipeline, settings, self._folder, redaction)
+            cleanup.enter_context(closing(store))
+            for line in describe(store):
+                log.info(line)
+            compressors = compressors_in(self.pipeline.modules)
+            problem = stored_problem(store, compressors[0].choices() if compressors else None)
+            executor = None
+            if settings.stage != "train":
+                recipe = RedactedRecipe(stored_recipe(store), redaction)
+                executor = executors.start(recipe, settings.time_limit)
+            return store, run_stage(problem, settings, store, executor)
 
     def _write(self, posterior: Posterior, store: Store) -> None:
         names = [name.lower() for name in self.pipeline.output_names()]
-        rows = chain.chain_rows(self.pipeline, posterior)
-        is_blind = self._settings.blind or self.ini.getboolean(
-            "output", "blinding-header", fallback=False
-        )
-        truth = {} if is_blind else store.manifest["truth"]
-        metadata = {
-            "sampler": "weighted_metropolis",  # the name under which cosmosis-postprocess reads it
-            STORE_ID_KEY: store.manifest["id"],
-            "sbi_version": __version__,
-            **{
-                name: value
-                for name, value in asdict(self._settings).items()
-                if value not in ("", None)
-            },
-            "blind": is_blind,
-            "simulations": posterior.simulations,
-            "converged": posterior.converged,
-            "verdict": posterior.verdict,
-            **{
-                f"error:{n}": f"{e:.2g}"
-                for n, e in zip(store.manifest["derived"], posterior.derived_errors, strict=True)
-            },
-            **{f"truth:{name}": value for name, value in truth.items()},
-        }
+        rows, blind = chain.chain_rows(self.pipeline, posterior), self._settings.blind
+        truth = {} if blind else store.manifest["truth"]
+        self._add_metadata(chain.result_metadata(posterior, store, truth))
+        try:
+            for row in rows:  # FITS output needs NumPy's own scalars
+                self.output.parameters(row)
+            self.output.flush()
+            if self._pending:
+                root, prior = self._pending.folder / "getdist", posterior.target.prior
+                chain.write_getdist(root, names, rows, prior, blind=blind)
+                self._pending.store_id = store.manifest["id"]
+        except OSError as error:
+            raise write_error(self._folder or Path(), error) from None
+
+        hints = self.distribution_hints  # for the next sampler
+        hints.set_from_sample(posterior.samples, rows[:, -2])
+        hints.set_cov(np.atleast_2d(hints.get_cov()))
+        for line in [] if blind else constraints_table(names, rows[:, : len(names)], truth=truth):
+            log.info(line)
+
+    def _add_metadata(self, metadata: dict) -> None:
         for key, value in metadata.items():
             self.output.metadata(key, value)
-        for row in rows.tolist():
-            self.output.parameters(row)
-        self.distribution_hints.set_from_sample(posterior.samples, rows[:, -2])
-        self.pipeline.run_count += posterior.simulations
-        self.pipeline.run_count_ok += posterior.simulations - posterior.failures
 
-        if not is_blind:
-            for line in constraints_table(names, rows[:, : len(names)], truth=truth):
-                log.info(line)
-        if self._pending:
-            root = self._pending.folder / "getdist"
-            chain.write_getdist(root, names, self.pipeline.nvaried, rows, posterior)
-            self._pending.store_id = store.manifest["id"]
+    def _mark_plan(self, store: Store) -> None:
+        """For a job script, which must know whether to submit the simulation stage again."""
+        if self._folder and waiting_simulations(store):
+            (self._folder / PLANNED_MARK).touch()
+        elif self._folder:
+            (self._folder / PLANNED_MARK).unlink(missing_ok=True)
 
-        close = self.output.close
+    def _end_with(self, verdict: str, *, is_warning: bool) -> None:
+        """CosmoSIS has its totals still to log, and modules their clean-up to run."""
+        close, level = self.output.close, logging.WARNING if is_warning else logging.INFO
+        is_last = self.ini.get("runtime", "sampler", fallback=self.name).split()[-1] == self.name
 
-        def close_with_verdict() -> None:  # CosmoSIS logs its totals between now and then
+        def close_with_verdict() -> None:
             close()
-            log.log(logging.INFO if posterior.converged else logging.WARNING, posterior.verdict)
+            if is_last and Path(sys.argv[0]).name == "cosmosis":
+                atexit.register(log.log, level, verdict)
+            else:
+                log.log(level, verdict)
 
         self.output.close = close_with_verdict
+
+    @contextmanager
+    def _ending_on_error(self) -> Iterator[None]:
+        with errors_end_the_job(self.pool):
+            try:
+                yield
+            except BaseException:
+                if self._pending:  # a caller that catches the error may want to run again
+                    self._pending.release()
+                raise
 
 
 def register() -> None:
     """Defining the class registered the sampler. This mends what CosmoSIS does around it."""
     log_to_console(logging.INFO if logs.is_enabled_for(logging.WARNING) else logging.WARNING)
     guard_outputs(SbiSampler.name)
+    report_crashes()
     # Under --smp, CosmoSIS crashes on a missing attribute as soon as any sampler finishes.
     process_pool.Pool.allreduce = lambda _, count: count

@@ -31,7 +31,8 @@ class _Formatter(logging.Formatter):
 @contextmanager
 def progress(label: str, total: int) -> Iterator[Callable[[], object]]:
     """Gives a function to call as each item finishes."""
-    if sys.stdout.isatty() and log.isEnabledFor(logging.INFO):
+    # Open MPI makes standard output a terminal even in a batch job, but not standard error.
+    if sys.stdout.isatty() and sys.stderr.isatty() and log.isEnabledFor(logging.INFO):
         with tqdm(
             total=total, desc=f"sbi: {label}", unit="sim", file=sys.stdout, leave=False
         ) as bar:
@@ -44,7 +45,7 @@ def progress(label: str, total: int) -> Iterator[Callable[[], object]]:
     def advance() -> None:
         nonlocal done, last_line
         done, now = done + 1, time.monotonic()
-        if now - last_line >= _SECONDS_BETWEEN_LINES and done < total:
+        if now - last_line >= max(_SECONDS_BETWEEN_LINES, (now - start) / 10) and done < total:
             left = tqdm.format_interval((now - start) * (total - done) / done)
             log.info(f"{label}: {done} of {total} simulations, about {left} left")
             last_line = now

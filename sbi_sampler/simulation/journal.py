@@ -3,6 +3,7 @@
 import json
 import logging
 import math
+import mmap
 import os
 import struct
 import time
@@ -14,7 +15,7 @@ from typing import Any
 import numpy as np
 
 from sbi_sampler.core.arrays import Array
-from sbi_sampler.core.errors import SbiError
+from sbi_sampler.core.files import write_error
 
 log = logging.getLogger(__name__)
 
@@ -28,26 +29,27 @@ Record = tuple[dict[str, Any], dict[str, Array]]
 
 def read_records(path: Path) -> Iterator[Record]:
     """Every intact record, in order. Reading goes on after a damaged one."""
-    content = path.read_bytes() if path.exists() else b""
-    view, position, intact = memoryview(content), 0, 0
-    while (position := content.find(_MAGIC, position)) >= 0:
-        start = position + _HEADER.size
-        if start > len(content):
-            break
-        _, text_size, numbers_size, checksum = _HEADER.unpack_from(content, position)
-        body = view[start : start + text_size + numbers_size]
-        if not text_size or len(body) < text_size + numbers_size or zlib.crc32(body) != checksum:
+    if not (path.exists() and path.stat().st_size):
+        return
+    with path.open("rb") as file, mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ) as content:
+        position, skipped = 0, len(content)
+        while 0 <= (position := content.find(_MAGIC, position)) <= len(content) - _HEADER.size:
+            _, text_size, numbers_size, checksum = _HEADER.unpack_from(content, position)
+            start = position + _HEADER.size
+            end = start + text_size + numbers_size
+            if text_size and end <= len(content):
+                body = content[start:end]
+                if zlib.crc32(body) == checksum:
+                    yield _decode(body, text_size)
+                    position, skipped = end, skipped - (end - position)
+                    continue
             position += 1
-            continue
-        yield _decode(body, text_size)
-        intact += _HEADER.size + len(body)
-        position = start + len(body)
-    if intact < len(content):
-        log.warning(f"Skipped {len(content) - intact} bytes of incomplete records in {path}.")
+    if skipped:
+        log.info(f"skipped {skipped} bytes of incomplete records in {path}")
 
 
-def _decode(body: memoryview, text_size: int) -> Record:
-    fields = json.loads(bytes(body[:text_size]))
+def _decode(body: bytes, text_size: int) -> Record:
+    fields = json.loads(body[:text_size])
     numbers, arrays = np.frombuffer(body[text_size:], _FLOAT), {}
     for name, shape in fields.pop("arrays").items():
         size = math.prod(shape)
@@ -73,10 +75,11 @@ class JournalWriter:
                 os.fsync(self._file.fileno())
                 self._synced = time.monotonic()
         except OSError as error:
-            raise SbiError(
-                f"Cannot write to {self._path}: {error.strerror}. Earlier simulations are safe; "
-                "make room and run the same command again."
-            ) from None
+            raise write_error(self._path, error) from None
 
     def close(self) -> None:
-        self._file.close()
+        try:
+            with self._file:
+                os.fsync(self._file.fileno())
+        except OSError as error:
+            raise write_error(self._path, error) from None

@@ -1,10 +1,12 @@
-"""The simulation store. docs/store.md describes its format."""
+"""The simulation store. docs/store.md describes its format, which every later release must open."""
 
 import json
+import shutil
 import uuid
 import zipfile
-from collections.abc import Mapping
-from dataclasses import fields
+from collections import defaultdict
+from collections.abc import Iterable, Mapping
+from contextlib import closing
 from pathlib import Path
 from typing import Any
 
@@ -12,38 +14,37 @@ import numpy as np
 
 from sbi_sampler.core.arrays import Array
 from sbi_sampler.core.errors import SbiError
-from sbi_sampler.core.files import replacing
+from sbi_sampler.core.files import replacing, unused_path, write_error
 from sbi_sampler.simulation.journal import JournalWriter, read_records
 from sbi_sampler.simulation.records import Batch, Outcome, Request
 
 FORMAT_VERSION = 1
 MANIFEST, ARRAYS, JOURNAL = "manifest.json", "arrays.npz", "simulations.journal"
 
+# Named here, so that a change to `Outcome` cannot change the format unnoticed.
+_OUTCOME_FIELDS = ("other_terms", "mismatch", "failure", "lost", "seconds")
+_OUTCOME_ARRAYS = ("theory", "draws", "derived")
+
 
 class Store:
     """Planned batches and their outcomes, on disk in `folder` or, without one, in memory."""
 
-    def __init__(
-        self, manifest: dict[str, Any], arrays: Mapping[str, Array], folder: Path | None = None
-    ) -> None:
-        self.manifest, self.arrays, self.folder = manifest, dict(arrays), folder
+    def __init__(self, manifest: dict[str, Any], arrays: Mapping[str, Array]) -> None:
+        self.manifest, self.arrays = manifest, dict(arrays)
+        self.folder: Path | None = None
         self.batches: dict[tuple[int, str], Batch] = {}
         self.outcomes: dict[int, Outcome] = {}
+        self._planned: dict[int, tuple[Batch, Request]] = {}
         self._writer: JournalWriter | None = None
 
     @classmethod
     def create(
         cls, folder: Path | None, manifest: Mapping[str, Any], arrays: Mapping[str, Array]
     ) -> "Store":
-        manifest = {"format_version": FORMAT_VERSION, "id": uuid.uuid4().hex, **manifest}
+        store = cls({**manifest, "format_version": FORMAT_VERSION, "id": uuid.uuid4().hex}, arrays)
         if folder is not None:
-            if (folder / JOURNAL).exists():
-                raise SbiError(f"{folder} holds simulations but no {MANIFEST}; move it away.")
-            with replacing(folder / ARRAYS) as file:
-                np.savez(file, allow_pickle=False, **arrays)
-            with replacing(folder / MANIFEST) as file:  # last, as it marks the store as whole
-                file.write(json.dumps(manifest, indent=1).encode())
-        return cls(manifest, arrays, folder)
+            store.save(folder)
+        return store
 
     @classmethod
     def open(cls, folder: Path | str) -> "Store":
@@ -51,75 +52,126 @@ class Store:
         folder = Path(folder)
         manifest = read_manifest(folder)
         try:
-            with np.load(folder / ARRAYS, allow_pickle=False) as arrays:
-                store = cls(manifest, dict(arrays), folder)
-        except (OSError, ValueError, EOFError, zipfile.BadZipFile) as error:
-            raise SbiError(f"{folder / ARRAYS} is damaged: {error}") from None
-        for record, numbers in read_records(folder / JOURNAL):
-            if record.pop("kind") == "batch":
-                rows = enumerate(
-                    zip(numbers["theta"], numbers["seeds"], strict=True), record["first"]
-                )
-                requests = [Request(index, theta, int(seed)) for index, (theta, seed) in rows]
-                store._remember(Batch(record["round"], record["purpose"], requests))
-            else:
-                index = record.pop("index")
-                store.outcomes[index] = Outcome(**record, **numbers)  # type: ignore[arg-type]
+            with (folder / ARRAYS).open("rb") as file:
+                store = cls(manifest, dict(np.load(file, allow_pickle=False)))
+        except (OSError, ValueError, TypeError, EOFError, zipfile.BadZipFile):
+            raise _damaged(folder / ARRAYS) from None
+        try:
+            store._read_journal(folder / JOURNAL)
+        except (ValueError, KeyError, TypeError):
+            raise _damaged(folder / JOURNAL) from None
+        store.folder = folder
         return store
 
     @property
     def next_index(self) -> int:
-        planned = (batch.requests[-1].index for batch in self.batches.values())
-        return max(max(planned, default=-1), max(self.outcomes, default=-1)) + 1
+        return max(self._planned, default=-1) + 1
+
+    def unfinished(self, batches: Iterable[Batch] | None = None) -> list[Request]:
+        """Planned simulations that have not run, or that the machine lost."""
+        return [
+            request
+            for batch in (self.batches.values() if batches is None else batches)
+            for request in batch.requests
+            if request.index not in self.outcomes or self.outcomes[request.index].lost
+        ]
 
     def add_batch(self, batch: Batch) -> None:
-        """Record a plan. Its requests have consecutive indices."""
-        self._append(
-            {
-                "kind": "batch",
-                "round": batch.round,
-                "purpose": batch.purpose,
-                "first": batch.requests[0].index,
-            },
-            {
-                "theta": np.array([request.theta for request in batch.requests]),
-                "seeds": np.array([request.seed for request in batch.requests]),
-            },
-        )
+        self._write_batch(batch)
         self._remember(batch)
 
     def add_outcome(self, index: int, outcome: Outcome) -> None:
-        values = {field.name: getattr(outcome, field.name) for field in fields(outcome)}
-        arrays = {name: value for name, value in values.items() if isinstance(value, np.ndarray)}
-        rest = {name: value for name, value in values.items() if name not in arrays}
-        self._append({"kind": "outcome", "index": index, **rest}, arrays)
+        self._write_outcome(index, outcome)
         self.outcomes[index] = outcome
 
+    def save(self, folder: Path) -> None:
+        """Put the store on disk, whole or not at all. One that is there already is renamed."""
+        self.folder = partial = folder.with_name(f"{folder.name}.partial")
+        shutil.rmtree(partial, ignore_errors=True)
+        try:
+            with replacing(partial / ARRAYS) as file:
+                np.savez(file, **self.arrays)  # type: ignore[arg-type]
+            with replacing(partial / MANIFEST) as file:
+                file.write(json.dumps(self.manifest, indent=1).encode())
+            with closing(self):
+                for batch in self.batches.values():
+                    self._write_batch(batch)
+                for index, outcome in self.outcomes.items():
+                    self._write_outcome(index, outcome)
+            if folder.exists() and any(folder.iterdir()):
+                folder.rename(unused_path(folder))
+            self.folder = partial.rename(folder)
+        except OSError as error:
+            raise write_error(folder, error) from None
+
     def close(self) -> None:
-        if self._writer is not None:
-            self._writer.close()
-            self._writer = None
+        writer, self._writer = self._writer, None
+        if writer is not None:
+            writer.close()
 
     def _remember(self, batch: Batch) -> None:
         self.batches[batch.round, batch.purpose] = batch
+        self._planned.update({request.index: (batch, request) for request in batch.requests})
 
-    def _append(self, record: Mapping[str, Any], arrays: Mapping[str, Array]) -> None:
-        if self.folder is not None:
-            self._writer = self._writer or JournalWriter(self.folder / JOURNAL)
-            self._writer.append(record, arrays)
+    def _write_batch(self, batch: Batch) -> None:
+        self._append("batch", batch, batch.requests, {}, {})
+
+    def _write_outcome(self, index: int, outcome: Outcome) -> None:
+        """With its own copy of the request, so that it outlives damage to the plan."""
+        batch, request = self._planned[index]
+        fields = {name: getattr(outcome, name) for name in _OUTCOME_FIELDS}
+        arrays = {name: getattr(outcome, name) for name in _OUTCOME_ARRAYS}
+        arrays = {name: array for name, array in arrays.items() if array is not None}
+        self._append("outcome", batch, [request], fields, arrays)
+
+    def _append(
+        self,
+        kind: str,
+        batch: Batch,
+        requests: Iterable[Request],
+        fields: Mapping[str, Any],
+        arrays: Mapping[str, Array],
+    ) -> None:
+        if self.folder is None:
+            return
+        indices, theta, seeds = zip(*((r.index, r.theta, r.seed) for r in requests), strict=True)
+        common = {"kind": kind, "round": batch.round, "purpose": batch.purpose}
+        self._writer = self._writer or JournalWriter(self.folder / JOURNAL)
+        self._writer.append(
+            {**common, "indices": indices, "seeds": seeds, **fields},
+            {"theta": np.array(theta), **arrays},
+        )
+
+    def _read_journal(self, path: Path) -> None:
+        plans: dict[tuple[int, str], dict[int, Request]] = defaultdict(dict)
+        for fields, arrays in read_records(path):
+            if fields["kind"] not in ("batch", "outcome"):  # a later release may add kinds
+                continue
+            for row in zip(fields["indices"], arrays["theta"], fields["seeds"], strict=True):
+                plans[fields["round"], fields["purpose"]][row[0]] = Request(*row)
+            if fields["kind"] == "outcome":
+                values = {name: fields[name] for name in _OUTCOME_FIELDS}
+                values |= {name: arrays[name] for name in _OUTCOME_ARRAYS if name in arrays}
+                self.outcomes[fields["indices"][0]] = Outcome(**values)
+        for (number, purpose), requests in plans.items():
+            self._remember(Batch(number, purpose, [requests[i] for i in sorted(requests)]))
 
 
 def read_manifest(folder: Path) -> dict[str, Any]:
     try:
         manifest = json.loads((folder / MANIFEST).read_bytes())
         version = int(manifest["format_version"])
-    except FileNotFoundError:
+    except (FileNotFoundError, NotADirectoryError):
         raise SbiError(f"{folder} is not a simulation store: it has no {MANIFEST}.") from None
-    except (ValueError, KeyError, TypeError):
-        raise SbiError(f"{folder / MANIFEST} is damaged.") from None
+    except (OSError, ValueError, KeyError, TypeError):
+        raise _damaged(folder / MANIFEST) from None
     if version > FORMAT_VERSION:
         raise SbiError(
             f"{folder} has store format {version}, and this release reads up to "
             f"{FORMAT_VERSION}. Upgrade cosmosis-sbi."
         )
     return manifest
+
+
+def _damaged(path: Path) -> SbiError:
+    return SbiError(f"{path} is damaged. Restore it, or move {path.parent} away to start afresh.")

@@ -18,11 +18,12 @@ log = logging.getLogger(__name__)
 
 PROBE, DESIGN, MATCHED = "probe", "design", "matched"
 _FAILURES_BEFORE_GIVING_UP = 50
+_LOSSES_BEFORE_GIVING_UP = 10
 
 
 @dataclass(frozen=True)
 class Simulations:
-    """Successful simulations, one a row. Vectors that the simulator does not give have no columns."""
+    """Successful simulations, one a row. A vector that the simulator lacks has no columns."""
 
     indices: Array
     theta: Array
@@ -78,17 +79,19 @@ class Campaign:
                 for index, theta in enumerate(points(), first)
             ]
             self.store.add_batch(Batch(round_number, purpose, requests))
-        batch, outcomes = self.store.batches[round_number, purpose], self.store.outcomes
-        missing = [r for r in batch.requests if r.index not in outcomes or outcomes[r.index].lost]
-        if missing:
-            self._run(missing, f"round {round_number + 1}")
+        batch = self.store.batches[round_number, purpose]
+        # A truncated journal can have lost the probe's outcomes, which nothing else asks for.
+        seen = (r for earlier in self._seen for r in earlier.requests)
+        forgotten = [r for r in seen if r.index not in self.store.outcomes]
+        if missing := forgotten + self.store.unfinished([batch]):
+            run_and_store(self.store, self._executor, missing, f"round {round_number + 1}")
         self._seen.append(batch)
-        return [outcomes[request.index] for request in batch.requests]
+        return [self.store.outcomes[request.index] for request in batch.requests]
 
     def successes(self) -> Simulations:
         rows = [(r, outcome) for r, outcome in self._independent() if outcome.failure is None]
         if not rows:
-            raise self._nothing_works()
+            raise _nothing_works(self.store)
 
         def vectors(name: str) -> Array:
             values = [getattr(outcome, name) for _, outcome in rows]
@@ -106,7 +109,7 @@ class Campaign:
         return np.array([r.theta for r, _ in rows]), np.array([o.failure is None for _, o in rows])
 
     def failures(self) -> Counter[str]:
-        return Counter(o.failure for o in self.store.outcomes.values() if o.failure is not None)
+        return _failures(self.store)
 
     def _independent(self) -> list[tuple[Request, Outcome]]:
         return [
@@ -116,22 +119,36 @@ class Campaign:
             if not batch.purpose.startswith(MATCHED) and request.index in self.store.outcomes
         ]
 
-    def _run(self, requests: Sequence[Request], label: str) -> None:
-        worked = any(outcome.failure is None for outcome in self.store.outcomes.values())
-        with progress(label, len(requests)) as advance:
 
-            def receive(request: Request, outcome: Outcome) -> None:
-                nonlocal worked
-                self.store.add_outcome(request.index, outcome)
-                advance()
-                worked = worked or outcome.failure is None
-                if not worked and len(self.store.outcomes) >= _FAILURES_BEFORE_GIVING_UP:
-                    raise self._nothing_works()
+def run_and_store(
+    store: Store, executor: Executor, requests: Sequence[Request], label: str
+) -> None:
+    """Store each outcome as it comes, and give up if the model or the machine never works."""
+    worked = any(outcome.failure is None for outcome in store.outcomes.values())
+    first_tries = Counter[bool]()  # by whether they were lost; a retry may well be lost again
+    with progress(label, len(requests)) as advance:
 
-            self._executor.run(requests, receive)
+        def receive(request: Request, outcome: Outcome) -> None:
+            nonlocal worked
+            first_tries[outcome.lost] += request.index not in store.outcomes
+            store.add_outcome(request.index, outcome)
+            advance()
+            worked = worked or outcome.failure is None
+            if not worked and len(store.outcomes) >= _FAILURES_BEFORE_GIVING_UP:
+                raise _nothing_works(store)
+            if first_tries[True] >= max(_LOSSES_BEFORE_GIVING_UP, first_tries[False] + 1):
+                raise SbiError(
+                    f"{first_tries[True]} of {first_tries.total()} simulations were lost: "
+                    f"{outcome.failure}."
+                )
 
-    def _nothing_works(self) -> SbiError:
-        failures = self.failures()
-        return SbiError(
-            f"All {failures.total()} simulations failed: {failures.most_common(1)[0][0]}"
-        )
+        executor.run(requests, receive)
+
+
+def _failures(store: Store) -> Counter[str]:
+    return Counter(o.failure for o in store.outcomes.values() if o.failure is not None)
+
+
+def _nothing_works(store: Store) -> SbiError:
+    failures = _failures(store)
+    return SbiError(f"All {failures.total()} simulations failed: {failures.most_common(1)[0][0]}")
