@@ -68,8 +68,8 @@ def run(args: argparse.Namespace) -> int:
     from sbi_sampler.report.corner import corner_plot
 
     _save(corner_plot(chains, names, labels, truth), output)
-    if any(chain.is_blind for chain in chains):
-        print("Blind: no values are shown, and each chain is centred on its own mean.")
+    if chains[0].is_blind:
+        print("Blind: no values are shown.")
     else:
         for chain, label in zip(chains, labels, strict=True):
             table = constraints_table(

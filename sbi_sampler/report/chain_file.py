@@ -52,7 +52,7 @@ def read_chain_file(path: Path) -> ChainFile:
 
     header = headers[0].lower().replace('"', "").lstrip("# ")
     delimiter = next((mark for mark in "\t,;" if mark in header), None)
-    names = [name.strip() for name in header.split(delimiter)]
+    names = [name.strip("# ") for name in header.split(delimiter)]
     table = _parse_rows(rows, None if delimiter == "\t" else delimiter, len(names), path)
     return ChainFile(dict(zip(names, table.T, strict=True)), metadata, comments)
 

@@ -2,15 +2,16 @@
 
 from collections.abc import Mapping, Sequence
 
-import numpy as np
 from getdist import MCSamples, chains, plots
 from matplotlib.figure import Figure
 
+from sbi_sampler.core.errors import SbiError
 from sbi_sampler.report.chain_samples import ChainSamples
 from sbi_sampler.report.labels import latex_labels
 
 _INCHES_PER_PANEL = 1.5
 _SMALLEST_INCHES = 5.0
+_FEWEST_SAMPLES = 20
 
 
 def corner_plot(
@@ -19,8 +20,11 @@ def corner_plot(
     legend: Sequence[str],
     truth: Mapping[str, float],
 ) -> Figure:
-    """68% and 95% regions. If any chain is blind, all are centred and the axes have no numbers."""
-    is_blind = any(chain.is_blind for chain in overlaid)
+    """68% and 95% regions. Blind chains get no truth and no numbers on the axes."""
+    is_blind = overlaid[0].is_blind
+    if any(chain.is_blind != is_blind for chain in overlaid):
+        blind = next(chain.path for chain in overlaid if chain.is_blind)
+        raise SbiError(f"{blind} is blind, and a chain that is not would give its values away.")
     chains.print_load_details = False
     # GetDist reads some characters of a name as patterns, so it gets plain ones.
     keys = {name: f"p{index}" for index, name in enumerate(names)}
@@ -30,16 +34,18 @@ def corner_plot(
     plotter.settings.legend_fontsize = 10 + len(names)
     plotter.settings.figure_legend_frame = False
     plotter.triangle_plot(
-        [_for_getdist(chain, keys, centre=is_blind) for chain in overlaid],
+        [_for_getdist(chain, keys) for chain in overlaid],
         list(keys.values()),
         filled=[index == 0 for index in range(len(overlaid))],
         contour_colors=[f"C{index}" for index in range(len(overlaid))],
         contour_lws=1.5,
         legend_labels=["chain"] * len(overlaid),
-        legend_loc="upper right" if len(names) > 1 else "outside upper center",
+        legend_loc="upper right" if len(names) > 1 else "upper left",
         markers={} if is_blind else {keys[name]: truth[name] for name in names if name in truth},
         marker_args={"color": "black", "lw": 0.8},
     )
+    if len(names) == 1:  # no empty corner to stand in
+        plotter.legend.set_bbox_to_anchor((1, 1))
     for text, label in zip(plotter.legend.get_texts(), legend, strict=True):
         text.set(text=label, parse_math=False, usetex=False)
     if is_blind:
@@ -48,18 +54,13 @@ def corner_plot(
     return plotter.fig
 
 
-def _for_getdist(chain: ChainSamples, keys: dict[str, str], *, centre: bool) -> MCSamples:
-    names = list(keys)
-    samples = chain.table(names)
-    origins = np.average(samples, axis=0, weights=chain.weights) * centre
+def _for_getdist(chain: ChainSamples, keys: dict[str, str]) -> MCSamples:
+    if chain.weights.sum() ** 2 < _FEWEST_SAMPLES * (chain.weights**2).sum():
+        raise SbiError(f"{chain.path} has under {_FEWEST_SAMPLES} effective samples to draw from.")
     return MCSamples(
-        samples=samples - origins,
+        samples=chain.table(list(keys)),
         weights=chain.weights,
         names=list(keys.values()),
-        labels=latex_labels(names),
-        ranges={
-            keys[name]: tuple(limit - origin for limit in chain.ranges[name])
-            for name, origin in zip(names, origins, strict=True)
-            if name in chain.ranges
-        },
+        labels=latex_labels(list(keys)),
+        ranges={key: chain.ranges[name] for name, key in keys.items() if name in chain.ranges},
     )

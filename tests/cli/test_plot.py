@@ -51,15 +51,18 @@ def test_panels_have_labels_prior_edges_and_the_truth(write_chain, columns):
 
 def test_a_blind_chain_hides_every_value(command, write_chain, columns):
     blind = write_chain(columns, {"blind": True}, name="blind.txt")
-    other = write_chain(columns, {f"truth:{S8}": 0.8})
-    status, out, _ = command("plot", other, blind)
+    status, out, _ = command("plot", blind)
     assert status == 0
     assert not re.search(r"\d", "".join(out.splitlines()[:-1]))
 
     figure = corner_plot([read_samples(blind)], [S8, OMEGA_M], ["blind"], {S8: 0.8})
     for axes in figure.axes:
         assert len(axes.get_xticks()) == len(axes.get_yticks()) == 0
-        assert axes.get_xlim()[0] < 0 < axes.get_xlim()[1] < 0.2
+        assert not any(0.8 in line.get_xydata() for line in axes.lines)
+
+    status, out, err = command("plot", write_chain(columns), blind)
+    assert (status, out) == (1, "")
+    assert "blind.txt is blind" in err
 
 
 @pytest.mark.parametrize(
@@ -70,6 +73,7 @@ def test_a_blind_chain_hides_every_value(command, write_chain, columns):
         (["--labels", "one", "two"], "one label per chain"),
         (["--burn", "-1"], "--burn"),
         (["--burn", "1000"], "fewer than two samples"),
+        (["--burn", "990"], "under 20 effective samples"),
         (["-o", "chain.txt"], ".png"),
     ],
 )
