@@ -2,14 +2,13 @@
 
 from cosmosis.datablock import DataBlock
 
-from sbi_sampler.cosmosis.gaussian_like import NamedVectors
-from sbi_sampler.cosmosis.shear_blocks import read_options
+from sbi_sampler.cosmosis.gaussian_like import GaussianLike
 
 
-def setup(options: DataBlock) -> NamedVectors:
-    return NamedVectors(read_options(options, name="xipm")["name"])
+def setup(options: DataBlock) -> GaussianLike:
+    return GaussianLike(options)
 
 
-def execute(block: DataBlock, vectors: NamedVectors) -> int:
-    vectors.write_likelihood(block)
+def execute(block: DataBlock, likelihood: GaussianLike) -> int:
+    likelihood.execute(block)
     return 0

@@ -1,218 +1,238 @@
 """Find the data vectors in a pipeline, from what its modules read and write."""
 
-from collections.abc import Collection, Iterator
-from dataclasses import dataclass, replace
-from typing import Any
+from collections.abc import Collection, Sequence
+from dataclasses import replace
 
 import numpy as np
 from cosmosis.gaussian_likelihood import GaussianLikelihood
 
-from sbi_sampler.core.arrays import Array
 from sbi_sampler.core.errors import SbiError
 from sbi_sampler.core.options import require_known
+from sbi_sampler.cosmosis.conventions import Found, behind_likelihood, declared_at, suffix_keys
 from sbi_sampler.cosmosis.gaussian_mock import GaussianMock
 from sbi_sampler.cosmosis.layout import Part
 from sbi_sampler.cosmosis.options import SamplerSettings
-from sbi_sampler.cosmosis.running import DATA_SECTION, Key, parse_key, read_vector
-from sbi_sampler.cosmosis.trace import Trace
+from sbi_sampler.cosmosis.running import (
+    DATA_SECTION,
+    LIKELIHOODS,
+    Key,
+    ModuleFailure,
+    like_key,
+    parse_key,
+    read_vector,
+    state_of,
+    vector_key,
+)
+from sbi_sampler.cosmosis.trace import Step, Trace
 from sbi_sampler.simulation.noise import require_finite
 
-LIKELIHOODS = "likelihoods"
-
-
-@dataclass(frozen=True)
-class Found:
-    part: Part
-    data: Array
-    covariance: Array | None
+_NAMEABLE = ("simulation", "theory", "data", "covariance")
 
 
 def discover(
-    trace: Trace, terms: Collection[str], settings: SamplerSettings, wanted: Collection[str] = ()
+    trace: Trace, terms: Sequence[str], settings: SamplerSettings, wanted: Collection[str] = ()
 ) -> list[Found]:
     """The data sets behind the likelihoods `terms`, and any that a module simulates.
 
     Those named in `wanted` are taken even if their likelihood is not among `terms`.
     """
-    if settings.theory or settings.simulation or settings.data or settings.covariance:
-        found = [_named(trace, terms, settings)]
-    else:
-        found = [*_by_suffix(trace, terms, wanted), *_by_section(trace, terms)]
-        taken = {term for item in found for term in item.part.terms}
-        found += _held_by_modules(trace, [term for term in terms if term not in taken])
-        found = _with_simulations(trace, terms, found)
-    if not found:
+    search = _Search(trace, terms, settings)
+    search.add_likelihoods()
+    search.add_without_likelihood(wanted)
+    search.add_named()
+    search.add_simulations()
+    if not search.found:
+        behind = f" behind the likelihoods ({', '.join(terms)})" if terms else ""
         raise SbiError(
-            "Found no data vector. A module must write data_vector/<name>_data with "
+            f"Found no data vector{behind}. A module must write data_vector/<name>_data with "
             "<name>_simulation, or with <name>_theory and <name>_covariance. Otherwise name the "
             "keys in [sbi]: data, and simulation or theory and covariance."
         )
-    for item in found:
+    for item in search.found:
         _check(trace, item)
-    return found
+    return search.found
 
 
-def draws_declared_gaussian(module: Any) -> bool:
-    """Whether the `_simulation` that a module writes is only the Gaussian of its covariance."""
-    state = getattr(module, "data", None)
-    if isinstance(state, GaussianLikelihood):
-        return type(state).simulate_data_vector is GaussianLikelihood.simulate_data_vector
-    return isinstance(state, GaussianMock)
+def is_declared_gaussian(step: Step, key: Key) -> bool:
+    """Whether the simulation in `key` is only a draw from the covariance that the module shows."""
+    state = state_of(step.module)
+    if not isinstance(state, GaussianLikelihood):
+        return isinstance(state, GaussianMock)
+    if np.isnan(step.block[key]).all():  # how a Student-t likelihood declines to simulate
+        return True
+    is_stock = type(state).simulate_data_vector is GaussianLikelihood.simulate_data_vector
+    return is_stock and step.mean_of_draw(key) is not None
 
 
-def _by_suffix(trace: Trace, terms: Collection[str], wanted: Collection[str]) -> Iterator[Found]:
-    """CosmoSIS's convention: data_vector/<name>_{theory,data,covariance}."""
-    for name in _names_with(trace, "_theory"):
-        theory, data, covariance = (
-            (DATA_SECTION, f"{name}_{s}") for s in ("theory", "data", "covariance")
-        )
-        if (
-            trace.has(data)
-            and trace.has(covariance)
-            and (name in wanted or not _is_left_out(trace, name, terms))
-        ):
-            own = (name,) if name in terms else _terms_reading(trace, terms, [theory])
-            yield _declared(trace, name, own, theory, data, covariance)
+class _Search:
+    def __init__(self, trace: Trace, terms: Sequence[str], settings: SamplerSettings) -> None:
+        self._trace, self._terms, self._settings = trace, terms, settings
+        self._last = len(trace.steps) - 1
+        self.found: list[Found] = []
 
+    def add_likelihoods(self) -> None:
+        for term in self._terms:
+            if item := behind_likelihood(self._trace, term):
+                name = item.part.name
+                twins = [other for other in self._holding(item.data) if other.part.name == name]
+                self._put(twins[0] if twins else item, twins, [term])
 
-def _by_section(trace: Trace, terms: Collection[str]) -> Iterator[Found]:
-    """KCAP's and CosmoPipe's: <section>/{theory,data,covariance}, read by a likelihood."""
-    for section, name in trace.written_keys():
-        theory, data, covariance = ((section, key) for key in ("theory", "data", "covariance"))
-        is_complete = name == "theory" and trace.has(data) and trace.has(covariance)
-        if is_complete and (own := _terms_reading(trace, terms, [theory])):
-            yield _declared(trace, own[0], own, theory, data, covariance)
+    def add_without_likelihood(self, wanted: Collection[str]) -> None:
+        """Beside real likelihoods, a stray vector counts only if our modules were pointed at it."""
+        for name in self._trace.names_ending(DATA_SECTION, "_theory"):
+            item = None
+            if name in wanted or (
+                not self._is_left_out(name) and (not self._terms or self._is_mocked(name))
+            ):
+                item = declared_at(self._trace, self._last, name, suffix_keys(name))
+            if item and not self._holding(item.data):
+                self.found.append(item)
 
+    def add_named(self) -> None:
+        keys = _named_keys(self._trace, self._settings)
+        if not keys:
+            return
+        role, (section, name) = next(iter(keys.items()))
+        name = name.removesuffix(role).rstrip("_") or section
+        item = declared_at(self._trace, self._last, name, {r: [key] for r, key in keys.items()})
+        if item:
+            twins = self._holding(item.data)
+            # Its Gaussian is subtracted from its terms, so claiming too many changes no answer.
+            own = self._reading([keys["data"], keys["theory"]]) or self._unexplained()
+            self._put(item, twins, [] if twins or "simulation" in keys else own)
+        if simulation := keys.get("simulation"):
+            writer = self._simulator_of(simulation)
+            writer = self._trace.writers(simulation)[-1] if writer is None else writer
+            self._add_simulation(name, simulation, writer, keys.get("data"), keys.get("theory"))
+        elif not item:
+            raise SbiError("[sbi] must name simulation, or all of theory, data and covariance.")
 
-def _held_by_modules(trace: Trace, terms: Collection[str]) -> Iterator[Found]:
-    """CSL's simple_like: the module keeps the data, and joins the arrays that it reads."""
-    for term in terms:
-        step = trace.steps[trace.writers(_like_key(term))[-1]]
-        state = getattr(step.module, "data", None)
-        if not (isinstance(state, dict) and {"data", "covariance"} <= state.keys()):
-            continue
-        data, covariance = np.ravel(state["data"]), np.atleast_2d(state["covariance"])
-        arrays = [key for key in step.reads if np.ndim(step.block[key]) == 1]
-        for keys in ([key for key in arrays if key[1].startswith("bin_")], arrays):
-            if keys and len(read_vector(step.block, keys)) == len(data):
-                yield Found(Part(term, len(data), (term,), tuple(keys)), data, covariance)
-                break
+    def add_simulations(self) -> None:
+        for name in self._trace.names_ending(DATA_SECTION, "_simulation"):
+            key = vector_key(name, "simulation")
+            writer = self._simulator_of(key)
+            if writer is None or self._is_left_out(name):
+                continue
+            data, theory = (
+                sibling if self._trace.has(sibling := vector_key(name, role)) else None
+                for role in ("data", "theory")
+            )
+            if not (self._settings.simulation and self._is_simulated(key, data)):
+                self._add_simulation(name, key, writer, data, theory)
 
-
-def _with_simulations(trace: Trace, terms: Collection[str], found: list[Found]) -> list[Found]:
-    """A user's simulation takes the place of the Gaussian declared for the same data."""
-    for name in _names_with(trace, "_simulation"):
-        key, data_key = (DATA_SECTION, f"{name}_simulation"), (DATA_SECTION, f"{name}_data")
-        writers = [
-            i for i in trace.writers(key) if not draws_declared_gaussian(trace.steps[i].module)
-        ]
-        if not writers or _is_left_out(trace, name, terms):
-            continue
-        step = trace.steps[writers[-1]]
-        if trace.has(data_key):
-            data = read_vector(trace.block, [data_key])
-            same = [f for f in found if f.part.name == name or np.array_equal(f.data, data)]
+    def _add_simulation(
+        self, name: str, key: Key, writer: int, data: Key | None, theory: Key | None
+    ) -> None:
+        """A user's simulation takes the place of the Gaussian declared for the same data."""
+        step = self._trace.steps[writer]
+        if data:
+            vector = read_vector(self._trace.steps[-1].block, [data])
+            twins = self._holding(vector)
+            part = Part(name, len(vector), self._last, (), (theory,) if theory else (), (data,))
+            base = twins[0] if twins else Found(part, vector, None)
         else:
-            same = [f for f in found if set(f.part.theory) & set(step.reads)]
-            if len(same) != 1:
+            fitting = [item for item in self.found if item.part.size == np.size(step.block[key])]
+            fed = [item for item in fitting if {*item.part.theory} & {*step.reads}]
+            twins = [item for item in self.found if item.part.name == name] or fed or fitting
+            if len(twins) != 1:
                 raise SbiError(
-                    f"Module {step.module.name} writes {name}_simulation, but no module writes {name}_data."
+                    f"Module {step.module.name} writes {'/'.join(key)}, but its observation is "
+                    f"not clear. Write data_vector/{name}_data, or name the key in [sbi] data."
                 )
-            data, data_key = same[0].data, same[0].part.data  # type: ignore[assignment]
-        theory = (DATA_SECTION, f"{name}_theory")
-        base = (
-            same[0]
-            if same
-            else Found(Part(name, len(data), theory=(theory,) * trace.has(theory)), data, None)
-        )
-        own = {
-            *base.part.terms,
-            *_terms_reading(trace, terms, [key, data_key]),
-            *({name} & {*terms}),
-        }
-        part = replace(
-            base.part,
-            terms=tuple(sorted(own)),
-            data=data_key,
-            simulation=key,
-            simulated_by=writers[-1],
-        )
-        found = [item for item in found if item is not base] + [Found(part, data, base.covariance)]
-    return found
+            base = twins[0]
+        if base.part.simulation and base.part.simulated_by > writer:
+            return  # a later module finishes this draw
+        part = replace(base.part, simulation=(key,), simulated_by=writer)
+        self._put(replace(base, part=part), twins, self._replaced(name, [key, *part.data]))
+
+    def _replaced(self, name: str, keys: Sequence[Key]) -> list[str]:
+        """The unexplained likelihoods that are of simulated data, and so must not count again."""
+        if chosen := self._settings.replaces.split():
+            for term in chosen:
+                require_known(term, [*self._terms, "none"], "a likelihood of the pipeline")
+            return [term for term in self._unexplained() if term in chosen]
+        direct, downstream = self._reading(keys), self._trace.downstream(keys)
+        replaced = []
+        for term in self._unexplained():
+            index = self._trace.writers(like_key(term))[-1]
+            step = self._trace.steps[index]
+            written = [key for key in step.writes if key[0] == LIKELIHOODS]
+            if term == name or (term in direct and len(written) == 1):
+                replaced.append(term)
+            elif like_key(name) not in written and (
+                index in downstream or {*keys} & {*step.writes}
+            ):
+                raise SbiError(
+                    f"Likelihood {term} may be of the data that {name} simulates. If so, set [sbi] "
+                    f"replaces = {term}; to add it as a term of its own, set replaces = none."
+                )
+        return replaced
+
+    def _simulator_of(self, key: Key) -> int | None:
+        """The last module to draw `key` in its own way, or else the one that `[sbi]` names."""
+        steps, writers = self._trace.steps, self._trace.writers(key)
+        named = [i for i in writers if steps[i].module.name.lower() == self._settings.noise_module]
+        own = [i for i in writers if not is_declared_gaussian(steps[i], key)]
+        return max([*own, *named], default=None)
+
+    def _put(self, item: Found, twins: Sequence[Found], terms: Collection[str]) -> None:
+        """Add `item` in place of `twins`, with their terms and `terms`."""
+        own = {*terms, *(term for twin in twins for term in twin.part.terms)}
+        part = replace(item.part, terms=tuple(term for term in self._terms if term in own))
+        self.found = [other for other in self.found if all(other is not twin for twin in twins)]
+        self.found.append(replace(item, part=part))
+
+    def _holding(self, data: np.ndarray) -> list[Found]:
+        return [item for item in self.found if np.array_equal(item.data, data, equal_nan=True)]
+
+    def _unexplained(self) -> list[str]:
+        explained = {term for item in self.found for term in item.part.terms}
+        return [term for term in self._terms if term not in explained]
+
+    def _reading(self, keys: Collection[Key]) -> list[str]:
+        return [
+            term
+            for term in self._unexplained()
+            if any(
+                {*keys} & {*self._trace.steps[i].reads} for i in self._trace.writers(like_key(term))
+            )
+        ]
+
+    def _is_simulated(self, key: Key, data: Key | None) -> bool:
+        parts = [item.part for item in self.found if item.part.simulation]
+        return any(key in part.simulation or data in part.data for part in parts)
+
+    def _is_left_out(self, name: str) -> bool:
+        """Whether `[pipeline] likelihoods` omits it, and no other likelihood builds on it."""
+        is_found = any(item.part.name == name for item in self.found)
+        return self._trace.has(like_key(name)) and name not in self._terms and not is_found
+
+    def _is_mocked(self, name: str) -> bool:
+        writers = self._trace.writers(vector_key(name, "simulation"))
+        return any(isinstance(state_of(self._trace.steps[i].module), GaussianMock) for i in writers)
 
 
-def _named(trace: Trace, terms: Collection[str], settings: SamplerSettings) -> Found:
+def _named_keys(trace: Trace, settings: SamplerSettings) -> dict[str, Key]:
     """The keys that `[sbi]` names. What it leaves out is looked for beside them."""
-    available = [f"{section}/{name}" for section, name in trace.written_keys()]
+    available = ["/".join(key) for key in trace.written_keys()]
     keys: dict[str, Key] = {}
-    roles = ("simulation", "theory", "data", "covariance")
-    for role in roles:
+    for role in _NAMEABLE:
         if text := getattr(settings, role):
             keys[role] = parse_key(text, role)
             require_known(text, available, f"written by the pipeline, but [sbi] {role} names it")
-    role, (section, name) = next(iter(keys.items()))
-    for other in roles[1:] if name.endswith(role) else ():
-        if trace.has(sibling := (section, name.removesuffix(role) + other)):
-            keys.setdefault(other, sibling)
-    if "data" not in keys or not ("simulation" in keys or {"theory", "covariance"} <= keys.keys()):
-        raise SbiError("[sbi] must name data, and either simulation or both theory and covariance.")
-
-    name = name.removesuffix(role).rstrip("_") or section
-    own = {*_terms_reading(trace, terms, list(keys.values())), *({name} & {*terms})}
-    if not own:  # the likelihood computes the vector itself
-        writer = trace.writers(keys["data"])[-1]
-        own = {term for term in terms if writer in trace.writers(_like_key(term))}
-    data = read_vector(trace.block, [keys["data"]])
-    theory = (keys["theory"],) if "theory" in keys else ()
-    part = Part(name, len(data), tuple(sorted(own)), theory, keys["data"], keys.get("covariance"))
-    if simulation := keys.get("simulation"):
-        part = replace(part, simulation=simulation, simulated_by=trace.writers(simulation)[-1])
-    covariance = np.atleast_2d(trace.block[keys["covariance"]]) if "covariance" in keys else None
-    return Found(part, data, covariance)
-
-
-def _declared(
-    trace: Trace, name: str, terms: tuple[str, ...], theory: Key, data: Key, covariance: Key
-) -> Found:
-    vector = read_vector(trace.block, [data])
-    part = Part(name, len(vector), terms, (theory,), data, covariance)
-    return Found(part, vector, np.atleast_2d(trace.block[covariance]))
+    for role, (section, name) in list(keys.items()):
+        for other in _NAMEABLE[1:] if name.endswith(role) else ():
+            if trace.has(sibling := (section, name.removesuffix(role) + other)):
+                keys.setdefault(other, sibling)
+    return keys
 
 
 def _check(trace: Trace, found: Found) -> None:
     part = found.part
     require_finite(found.data, f"The observation {part.name}")
-    vectors = {"theory": read_vector(trace.block, part.theory)} if part.theory else {}
-    if part.simulation:
-        vectors["simulation"] = read_vector(trace.steps[part.simulated_by].block, [part.simulation])
-    for role, vector in vectors.items():
-        if len(vector) != part.size:
-            raise SbiError(
-                f"The {role} of {part.name} has {len(vector)} points, but its data have {part.size}."
-            )
-
-
-def _names_with(trace: Trace, suffix: str) -> list[str]:
-    return [
-        n.removesuffix(suffix) for s, n in trace.written_keys() if s == DATA_SECTION and n.endswith(suffix)
-    ]
-
-
-def _like_key(term: str) -> Key:
-    return LIKELIHOODS, f"{term}_like"
-
-
-def _is_left_out(trace: Trace, name: str, terms: Collection[str]) -> bool:
-    return trace.has(_like_key(name)) and name not in terms
-
-
-def _terms_reading(
-    trace: Trace, terms: Collection[str], keys: Collection[Key | None]
-) -> tuple[str, ...]:
-    """The likelihoods computed from any of `keys`, other than those of another named data set."""
-    return tuple(
-        term
-        for term in terms
-        if not trace.has((DATA_SECTION, f"{term}_data"))
-        and set(keys) & set(trace.steps[trace.writers(_like_key(term))[-1]].reads)
-    )
+    for keys, index in ((part.theory, part.read_after), (part.simulation, part.simulated_by)):
+        try:
+            if keys:
+                read_vector(trace.steps[index].block, keys, part.size)
+        except ModuleFailure as failure:
+            raise SbiError(f"{failure} as the data of {part.name} have.") from None

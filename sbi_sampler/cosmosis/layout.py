@@ -1,6 +1,7 @@
 """Where a pipeline keeps its data vectors. It is found once, and kept in the store."""
 
 from dataclasses import asdict, dataclass
+from itertools import accumulate, pairwise
 from typing import Any
 
 from sbi_sampler.cosmosis.running import Key
@@ -8,45 +9,60 @@ from sbi_sampler.cosmosis.running import Key
 
 @dataclass(frozen=True)
 class Part:
-    """One data set. `terms` are the likelihoods that it replaces.
+    """One data set. `terms` are the likelihoods that it stands for.
 
-    With a `simulation`, read after module number `simulated_by`, the user's noise is used.
-    Otherwise the noise is Gaussian. `data` and `covariance` are None if a module keeps them itself.
+    Each role lists the keys to join, read after module number `read_after`. `data` and
+    `covariance` list none if a module keeps them itself, and `inverse_covariance` lists some only
+    if it is not the inverse of `covariance`. With a `simulation`, read after module number
+    `simulated_by`, the user's noise is used. Otherwise the noise is Gaussian.
     """
 
     name: str
     size: int
+    read_after: int
     terms: tuple[str, ...] = ()
     theory: tuple[Key, ...] = ()
-    data: Key | None = None
-    covariance: Key | None = None
-    simulation: Key | None = None
+    data: tuple[Key, ...] = ()
+    covariance: tuple[Key, ...] = ()
+    inverse_covariance: tuple[Key, ...] = ()
+    simulation: tuple[Key, ...] = ()
     simulated_by: int = -1
 
 
 @dataclass(frozen=True)
 class Layout:
-    """`other_terms` are likelihoods with no data vector. Modules from `redraw_from` add noise."""
+    """`other_terms` are likelihoods with no data vector.
+
+    Further draws rerun the modules from number `redraw_from`. With `redraws_by_method`, that one
+    is a `GaussianLikelihood`, and only its `simulate_data_vector` is called.
+    """
 
     parts: tuple[Part, ...]
     other_terms: tuple[str, ...]
     redraw_from: int | None = None
+    redraws_by_method: bool = False
     draws: int = 0
 
     @property
+    def simulated(self) -> list[Part]:
+        return [part for part in self.parts if part.simulation]
+
+    @property
     def is_declared(self) -> bool:
-        return all(part.simulation is None for part in self.parts)
+        return not self.simulated
 
     @property
     def has_theory(self) -> bool:
         return all(part.theory for part in self.parts)
 
     @property
+    def last_simulator(self) -> int:
+        return max(part.simulated_by for part in self.parts)
+
+    @property
     def slices(self) -> list[slice]:
-        ends = [
-            sum(part.size for part in self.parts[:count]) for count in range(len(self.parts) + 1)
-        ]
-        return list(map(slice, ends[:-1], ends[1:]))
+        ends = accumulate((part.size for part in self.parts), initial=0)
+        return [slice(*pair) for pair in pairwise(ends)]
 
     def to_json(self) -> dict[str, Any]:
         return asdict(self)

@@ -17,7 +17,14 @@ from sbi_sampler.core.arrays import Array
 from sbi_sampler.core.errors import SbiError
 from sbi_sampler.core.files import lock, replacing
 from sbi_sampler.core.seeds import global_state_kept
-from sbi_sampler.cosmosis.fingerprint import Fingerprint, changes, fingerprint, without_outputs
+from sbi_sampler.cosmosis.fingerprint import (
+    Fingerprint,
+    changes,
+    fingerprint,
+    sources_now,
+    without_outputs,
+)
+from sbi_sampler.cosmosis.run_folder import run_folder_of
 
 FORMAT_VERSION = 1
 
@@ -30,7 +37,8 @@ class PlaceInPipeline:
             raise SbiError("This module must be set up as part of a CosmoSIS pipeline.")
         self.pipeline = LikelihoodPipeline.pipeline_being_set_up[-1]
         self.name = LikelihoodPipeline.module_being_set_up[-1]
-        self.index = [module.name for module in self.pipeline.modules].index(self.name)
+        # A module can be listed twice. It gets its `data` once it is set up.
+        self.index = [hasattr(module, "data") for module in self.pipeline.modules].index(False)
 
     @property
     def earlier_modules(self) -> list[Any]:
@@ -39,7 +47,7 @@ class PlaceInPipeline:
     def default_file(self) -> Path:
         """Beside the chain, and named after it."""
         chain = Path(self.pipeline.options.get("output", "filename", fallback="output/pipeline"))
-        return chain.with_name(f"{chain.stem}.{self.name}.npz")
+        return run_folder_of(chain).with_suffix(f".{self.name}.npz")
 
     def prepared(
         self, path: Path, make: Callable[[], Mapping[str, Any]], extra: Mapping[str, Any]
@@ -52,7 +60,8 @@ class PlaceInPipeline:
         def changed() -> list[str]:
             if not path.exists():
                 return ["missing"]
-            return changes(json.loads(str(read_prepared(path)["fingerprint"])), current())
+            stored = json.loads(str(read_prepared(path)["fingerprint"]))
+            return changes(stored, sources_now(stored, self.pipeline.modules) | current())
 
         if changed():
             with lock(path.with_name(f".{path.name}.lock"), wait=True):
@@ -73,6 +82,7 @@ def read_prepared(path: Path) -> dict[str, Array]:
         with zipfile.ZipFile(path), np.load(path, allow_pickle=False) as file:
             arrays = dict(file)
         version = int(arrays["format_version"])
+        json.loads(str(arrays["fingerprint"]))
     except FileNotFoundError:
         raise SbiError(f"{path} does not exist. Write it with `cosmosis-sbi prepare`.") from None
     except (OSError, ValueError, KeyError, zipfile.BadZipFile):

@@ -27,6 +27,8 @@ def _marginal(parameter: Any) -> Any:
 
     match prior:
         case kinds.UniformPrior():
+            if not np.isfinite(high - low):
+                raise SbiError(f"{parameter} needs finite limits, or a prior that is not flat.")
             return stats.uniform(low, high - low)
         case kinds.TruncatedGaussianPrior() | kinds.GaussianPrior():
             edges = (np.array([low, high]) - prior.mu) / prior.sigma

@@ -14,12 +14,13 @@ from sbi_sampler.core.errors import SbiError
 from sbi_sampler.core.options import require_known
 from sbi_sampler.cosmosis import running
 from sbi_sampler.cosmosis.fingerprint import prior_labels
-from sbi_sampler.cosmosis.gaussian_like import NamedVectors
+from sbi_sampler.cosmosis.gaussian_like import GaussianLike, NamedVectors
 from sbi_sampler.cosmosis.prepared import PlaceInPipeline
 from sbi_sampler.cosmosis.priors import pipeline_prior
 from sbi_sampler.cosmosis.shear_blocks import read_options
 from sbi_sampler.simulation.compression import FORMS, NUISANCES, LinearSummary, ScoreCompression
 from sbi_sampler.simulation.derivatives import DEFAULT_STEP, finite_differences
+from sbi_sampler.simulation.noise import GaussianNoise
 from sbi_sampler.simulation.records import Executor, Outcome, Request, SerialExecutor, Simulator
 from sbi_sampler.workflow.problem import CompressionChoices
 
@@ -48,15 +49,15 @@ class ScoreModule:
         if self.output.name == self.source.name:
             raise SbiError("`output_name` must differ from `name`, so that the raw vector is kept.")
         self.file = Path(chosen["compression_file"] or self.place.default_file())
+        pipeline = self.place.pipeline
+        self._kept([parameter for parameter in pipeline.parameters if parameter.is_varied()])
+        if pipeline.options.get("runtime", "sampler", fallback="").split() == ["sbi"]:
+            # Timing the modules would take derivatives that our sampler has no use for.
+            pipeline.do_fast_slow = False
 
     def choices(self) -> CompressionChoices:
         pipeline = self.place.pipeline
-        names = [str(parameter).lower() for parameter in pipeline.varied_params]
-        wanted = self._options["parameters"].lower().replace("/", "--").split()
-        for name in wanted:
-            require_known(name, names, "a varied parameter")
-        keep = [names.index(name) for name in dict.fromkeys(wanted)] or None
-        fiducial = pipeline.start_vector().astype(float)
+        fiducial, keep = pipeline.start_vector().astype(float), self._kept(pipeline.varied_params)
         return CompressionChoices(fiducial, self._options["step"], keep, self._options["nuisance"])
 
     def execute(self, block: DataBlock) -> None:
@@ -77,15 +78,22 @@ class ScoreModule:
         block = running.starting_block(self.place.pipeline, theta, 0)
         return running.run_all(self.place.earlier_modules, block)
 
+    def _kept(self, varied: Sequence[Any]) -> list[int] | None:
+        names = [str(parameter).lower() for parameter in varied]
+        wanted = self._options["parameters"].lower().replace("/", "--").split()
+        for name in wanted:
+            require_known(name, names, "a varied parameter")
+        return [names.index(name) for name in dict.fromkeys(wanted)] or None
+
     @functools.cached_property
     def _compression(self) -> tuple[LinearSummary, Array]:
         arrays = self.prepare()
-        return LinearSummary(arrays["weights"], arrays["mean"], arrays["offset"]), arrays[
-            "covariance"
-        ]
+        summary = LinearSummary(arrays["weights"], arrays["mean"], arrays["offset"])
+        return summary, arrays["covariance"]
 
     def _differentiate(self, executor: Executor) -> dict[str, Any]:
         prior, choices = pipeline_prior(self.place.pipeline), self.choices()
+        prior.require_inside(choices.fiducial, "The start value")
         try:
             block = self.run_earlier_modules(choices.fiducial)
         except running.ModuleFailure as failure:
@@ -114,8 +122,15 @@ class ScoreModule:
             "fisher": compression.fisher(),
             "weights": summary.weights,
             "offset": summary.offset,
-            "covariance": summary.weights @ noise.covariance @ summary.weights.T,
+            "covariance": _summary_covariance(summary, noise),
         }
+
+
+def _summary_covariance(summary: LinearSummary, noise: GaussianNoise) -> Array:
+    """Kept invertible when summaries repeat each other, or the data ignore a parameter."""
+    root = summary.weights @ noise.colour(np.eye(noise.size)).T
+    variances = np.sum(root**2, axis=1)
+    return root @ root.T + np.diag(np.where(variances > 0, 1e-12 * variances, 1.0))
 
 
 @dataclass(frozen=True)
@@ -139,7 +154,7 @@ class TheoryRecipe:
 
 
 def compressors_in(modules: Sequence[Any]) -> list[ScoreModule]:
-    return [m.data for m in modules if isinstance(getattr(m, "data", None), ScoreModule)]
+    return [state for state in map(running.state_of, modules) if isinstance(state, ScoreModule)]
 
 
 def without_compression(modules: Sequence[Any]) -> list[Any]:
@@ -148,7 +163,7 @@ def without_compression(modules: Sequence[Any]) -> list[Any]:
 
     def is_dropped(state: Any) -> bool:
         return isinstance(state, ScoreModule) or (
-            isinstance(state, NamedVectors) and state.name in outputs
+            isinstance(state, GaussianLike) and state.vectors.name in outputs
         )
 
-    return [module for module in modules if not is_dropped(getattr(module, "data", None))]
+    return [module for module in modules if not is_dropped(running.state_of(module))]

@@ -12,6 +12,7 @@ from cosmosis.runtime.pipeline import LikelihoodPipeline
 
 from sbi_sampler.core.arrays import Array
 from sbi_sampler.core.errors import SbiError
+from sbi_sampler.cosmosis.setup_errors import shorten_setup_errors
 from sbi_sampler.theory.power_grid import PowerGrid
 from sbi_sampler.theory.redshift_distribution import RedshiftDistribution
 
@@ -30,6 +31,7 @@ def read_options(options: DataBlock, **defaults: Any) -> dict[str, Any]:
     In place of a default, a type marks a required option. A tuple stands for several numbers, as
     many as it holds, and gives None when the option is absent.
     """
+    shorten_setup_errors()
     inherited = set(names_in(options, "_cosmosis_default_section"))
     for name in names_in(options, option_section):
         if name not in {*defaults, *inherited, *_COSMOSIS_OPTIONS}:

@@ -1,5 +1,6 @@
 """A CosmoSIS pipeline as a simulator."""
 
+import itertools
 import time
 from collections.abc import Iterable
 from dataclasses import dataclass, replace
@@ -10,10 +11,12 @@ from cosmosis.datablock import DataBlock
 from cosmosis.gaussian_likelihood import GaussianLikelihood
 
 from sbi_sampler.core.arrays import Array
-from sbi_sampler.core.seeds import derive_seed, generator
+from sbi_sampler.core.errors import SbiError
+from sbi_sampler.core.seeds import generator
 from sbi_sampler.cosmosis import running
-from sbi_sampler.cosmosis.discovery import LIKELIHOODS
+from sbi_sampler.cosmosis.covariances import noise_in_use, read_matrices
 from sbi_sampler.cosmosis.layout import Layout, Part
+from sbi_sampler.cosmosis.redraws import Redrawer
 from sbi_sampler.cosmosis.running import ModuleFailure, read_vector
 from sbi_sampler.cosmosis.score_module import without_compression
 from sbi_sampler.simulation.noise import GaussianNoise
@@ -31,120 +34,138 @@ class SimulatorRecipe:
     def __call__(self, pipeline: Any) -> "PipelineSimulator":
         return PipelineSimulator(pipeline, self)
 
+    def readers(self) -> list["PartReader"]:
+        pieces = zip(self.layout.parts, self.layout.slices, self.covariances, strict=True)
+        return [PartReader(part, self.observation[points], c) for part, points, c in pieces]
+
 
 def simulated_modules(pipeline: Any) -> list[Any]:
     """The modules that lead to the raw vectors, set to expose them."""
     for module in pipeline.modules:
-        state = getattr(module, "data", None)
+        state = running.state_of(module)
         if isinstance(state, GaussianLikelihood) and getattr(state, "likelihood_only", False):
+            if state.constant_covariance and state.cov is not None:
+                size = len(state.cov)
+                state.chol = GaussianNoise(state.cov, size, module.name).colour(np.eye(size)).T
             state.likelihood_only = False
-            if state.constant_covariance:
-                state.chol = np.linalg.cholesky(state.cov)
     return without_compression(pipeline.modules)
+
+
+@dataclass(frozen=True)
+class Reading:
+    """One data set in one run. `shift` is how far the run moved the data from the observation."""
+
+    shift: Array | float
+    theory: Array | None
+    noise: GaussianNoise | None
+
+
+class PartReader:
+    def __init__(self, part: Part, observation: Array, covariance: Array | None) -> None:
+        self.part, self.observation = part, observation
+        self.noise = None if covariance is None else GaussianNoise(covariance, part.size, part.name)
+        self._latest: tuple[list[Array | None], GaussianNoise] | None = None
+
+    def read(self, block: DataBlock, *, with_covariance: bool) -> Reading:
+        part, noise = self.part, self.noise
+        # Some likelihoods move the data, not the theory, with their parameters.
+        shift = read_vector(block, part.data, part.size) - self.observation if part.data else 0.0
+        theory = read_vector(block, part.theory, part.size) - shift if part.theory else None
+        if with_covariance and part.covariance and not part.simulation:
+            noise = self._local_noise(block)
+        return Reading(shift, theory, noise)
+
+    def log_gaussian(self, reading: Reading, noise: GaussianNoise | None) -> float:
+        """-chi2 / 2, and the change in normalisation if `noise` is not the stored one."""
+        assert noise is not None and self.noise is not None and reading.theory is not None
+        chi2 = noise.chi2(reading.theory - self.observation)
+        return -float(chi2 + noise.log_determinant - self.noise.log_determinant) / 2
+
+    def log_likelihood(self, reading: Reading, last_block: DataBlock) -> float:
+        """The pipeline's own or, if it has none, that of the covariance at this point."""
+        if self.part.terms:
+            return sum_of_terms(last_block, self.part.terms)
+        return self.log_gaussian(reading, reading.noise)
+
+    def _local_noise(self, block: DataBlock) -> GaussianNoise:
+        part = self.part
+        matrices = [read_matrices(block, k) for k in (part.covariance, part.inverse_covariance)]
+        if self._latest is None or not all(map(_equal, matrices, self._latest[0])):
+            covariance, inverse = matrices
+            assert covariance is not None
+            try:
+                self._latest = matrices, noise_in_use(covariance, inverse, part.size, part.name)
+            except SbiError as error:  # it was sound at the start values, so this point is at fault
+                raise ModuleFailure(str(error).rstrip(".")) from None
+        return self._latest[1]
 
 
 class PipelineSimulator:
     def __init__(self, pipeline: Any, recipe: SimulatorRecipe) -> None:
         self._pipeline, self._layout = pipeline, recipe.layout
-        self._modules = simulated_modules(pipeline)
-        self._observations = [recipe.observation[points] for points in recipe.layout.slices]
-        self._noises = [
-            None if part.simulation else GaussianNoise(covariance, part.size, part.name)  # type: ignore[arg-type]
-            for part, covariance in zip(recipe.layout.parts, recipe.covariances, strict=True)
-        ]
+        self._modules, self._readers = simulated_modules(pipeline), recipe.readers()
+        is_redrawn = self._layout.redraw_from is not None and self._layout.draws > 1
+        self._redrawer = Redrawer(self._modules, self._layout) if is_redrawn else None
 
     def __call__(self, request: Request) -> Outcome:
-        started = time.perf_counter()
         block = running.starting_block(self._pipeline, request.theta, request.seed)
-        outcome = self.collect(request, running.run_modules(self._modules, block))
-        return replace(outcome, seconds=time.perf_counter() - started)
+        blocks = itertools.chain([block], running.run_modules(self._modules, block))
+        return self.collect(request, blocks)
 
     def collect(self, request: Request, blocks: Iterable[DataBlock]) -> Outcome:
-        """The outcome of a run, from its block after each module."""
+        """The outcome of a run, from its block before the first module and after each."""
+        started = time.perf_counter()
         try:
-            return self._collect(request, blocks).checked()
+            outcome = self._collect(request, blocks).checked()
         except ModuleFailure as failure:
-            return Outcome(failure=str(failure))
+            outcome = Outcome(failure=str(failure))
+        return replace(outcome, seconds=time.perf_counter() - started)
 
     def _collect(self, request: Request, blocks: Iterable[DataBlock]) -> Outcome:
-        layout, start = self._layout, self._layout.redraw_from
-        simulations: list[list[Array]] = [[] for _ in layout.parts]
-        noiseless = None
-        for index, block in enumerate(blocks):
-            self._read_simulations(index, block, simulations)
-            if index + 1 == start and layout.draws > 1:
-                noiseless = block.clone()
-        if start is not None:
-            end = max(part.simulated_by for part in layout.parts) + 1
-            for draw in range(1, layout.draws):
-                seed = derive_seed(request.seed, "redraw", draw)
-                copy = (
-                    noiseless.clone()
-                    if noiseless
-                    else running.starting_block(self._pipeline, request.theta, seed)
-                )
-                running.reseed(copy, seed)
-                for index, _ in enumerate(
-                    running.run_modules(self._modules[start:end], copy), start
-                ):
-                    self._read_simulations(index, copy, simulations)
+        layout, redrawer = self._layout, self._redrawer
+        readings: dict[Part, Reading] = {}
+        simulations: dict[Part, Array] = {}
+        for index, block in enumerate(blocks, -1):
+            for reader in self._readers:
+                part = reader.part
+                if part.read_after == index:
+                    # Without draws, a covariance that varies shows in the pipeline's likelihood.
+                    needs_covariance = bool(layout.draws or not part.terms)
+                    readings[part] = reader.read(block, with_covariance=needs_covariance)
+                if part.simulation and part.simulated_by == index:
+                    simulations[part] = read_vector(block, part.simulation, part.size)
+            if redrawer and index == redrawer.keep_after:
+                kept = block.clone()
+        if redrawer:
+            first = [simulations[part] for part in layout.simulated]
+            rows = redrawer.fill(first, kept, layout.draws, request.seed)
+            simulations = dict(zip(layout.simulated, rows, strict=True))
 
         rng = generator(request.seed, "declared noise")
-        theories, draws, mismatch = [], [], 0.0
-        for part, observation, noise, simulated in zip(
-            layout.parts, self._observations, self._noises, simulations, strict=True
-        ):
-            # Some likelihoods move the data, not the theory, with their parameters.
-            shift = _vector(block, part, [part.data]) - observation if part.data else 0.0
-            theory = _vector(block, part, part.theory) - shift if part.theory else None
-            theories.append(theory)
-            if noise is None or theory is None:
-                draws.append(np.array(simulated) - shift)
+        draws, mismatch = [], 0.0
+        for reader in self._readers:
+            reading = readings[reader.part]
+            if reader.part.simulation:
+                draws.append(np.atleast_2d(simulations[reader.part]) - reading.shift)
                 continue
-            local = self._local_noise(block, part, noise)
-            draws.append(local.draw(theory, layout.draws, rng))
-            if part.terms:
-                gaussian = (
-                    local.chi2(theory - observation) + local.log_determinant - noise.log_determinant
-                )
-                mismatch += _log_likelihood(block, part.terms) + float(gaussian) / 2
+            noise = reading.noise if layout.draws else reader.noise
+            assert noise is not None and reading.theory is not None
+            draws.append(noise.draw(reading.theory, layout.draws, rng))
+            mismatch += reader.log_likelihood(reading, block) - reader.log_gaussian(reading, noise)
+        theories = [t for part in layout.parts if (t := readings[part].theory) is not None]
         return Outcome(
-            theory=np.concatenate(theories) if layout.has_theory else None,  # type: ignore[arg-type]
+            theory=np.concatenate(theories) if layout.has_theory else None,
             draws=np.hstack(draws) if layout.draws else None,
             derived=running.extra_outputs(self._pipeline, block),
-            other_terms=_log_likelihood(block, layout.other_terms),
+            other_terms=sum_of_terms(block, layout.other_terms),
             mismatch=mismatch,
         )
 
-    def _read_simulations(
-        self, index: int, block: DataBlock, simulations: list[list[Array]]
-    ) -> None:
-        for part, rows in zip(self._layout.parts, simulations, strict=True):
-            if part.simulation and part.simulated_by == index:
-                rows.append(_vector(block, part, [part.simulation]))
 
-    def _local_noise(self, block: DataBlock, part: Part, noise: GaussianNoise) -> GaussianNoise:
-        """Draws follow a covariance that varies. Without draws, it is part of the mismatch."""
-        if not (self._layout.draws and part.covariance):
-            return noise
-        return noise.updated(np.atleast_2d(block[part.covariance]))
+def sum_of_terms(block: DataBlock, terms: Iterable[str]) -> float:
+    keys = [running.like_key(term) for term in terms]
+    return float(read_vector(block, keys).sum()) if keys else 0.0
 
 
-def _vector(block: DataBlock, part: Part, keys: Any) -> Array:
-    _require_written(block, keys)
-    vector = read_vector(block, keys)
-    if len(vector) != part.size:
-        raise ModuleFailure(f"{'/'.join(keys[0])} has {len(vector)} points, not {part.size}")
-    return vector
-
-
-def _log_likelihood(block: DataBlock, terms: Iterable[str]) -> float:
-    keys = [(LIKELIHOODS, f"{term}_like") for term in terms]
-    _require_written(block, keys)
-    return float(sum(block[key] for key in keys))
-
-
-def _require_written(block: DataBlock, keys: Iterable[running.Key]) -> None:
-    for key in keys:
-        if not block.has_value(*key):
-            raise ModuleFailure(f"no module wrote {'/'.join(key)}")
+def _equal(a: Array | None, b: Array | None) -> bool:
+    return a is b or (a is not None and b is not None and np.array_equal(a, b))

@@ -1,15 +1,21 @@
 """The inference problem that a store describes."""
 
+from collections.abc import Sequence
 
 from scipy import linalg
 
+from sbi_sampler.core.arrays import Array
 from sbi_sampler.core.prior_records import prior_from_record
+from sbi_sampler.core.priors import Prior
+from sbi_sampler.cosmosis.agreement import Agreement
 from sbi_sampler.cosmosis.layout import Layout
 from sbi_sampler.cosmosis.simulator import SimulatorRecipe
 from sbi_sampler.simulation.noise import GaussianNoise
 from sbi_sampler.simulation.store import Store
 from sbi_sampler.workflow.campaign import PROBE
 from sbi_sampler.workflow.problem import CompressionChoices, Problem
+
+_CARRIED = "the difference is learned and added"
 
 
 def stored_recipe(store: Store) -> SimulatorRecipe:
@@ -32,37 +38,70 @@ def stored_problem(store: Store, compression: CompressionChoices | None = None) 
         )
         if column in derived
     }
-    probes = store.batches.get((0, PROBE))
-    fiducial = probes.requests[-1].theta if probes else prior.mean
+    noise_varies = any(item.covariance_varies for item in _agreements(store) if item)
     return Problem(
         prior,
         recipe.observation,
-        compression or CompressionChoices(fiducial),
+        compression or CompressionChoices(_fiducial(store, prior)),
         layout.draws,
         layout.has_theory,
         GaussianNoise(linalg.block_diag(*known)) if len(known) == len(layout.parts) else None,
-        layout.is_declared,
+        layout.is_declared and not (noise_varies and layout.draws),
         derived,
         chi2_columns,
     )
 
 
 def describe(store: Store) -> list[str]:
-    """What was found and how noise is drawn, for the log."""
-    layout, names, lines = stored_recipe(store).layout, store.manifest["modules"], []
-    for part in layout.parts:
-        noise = "Gaussian noise from its covariance"
-        if part.simulation:
-            noise = f"noise from module {names[part.simulated_by]}"
-        lines.append(f"data vector {part.name}: {part.size} points, {noise}")
+    """What was found, whether it is the pipeline's likelihood, and how noise is drawn."""
+    layout, modules, lines = stored_recipe(store).layout, store.manifest["modules"], []
+    for part, agreement in zip(layout.parts, _agreements(store), strict=True):
+        if agreement is None:
+            noise = f"noise from module {modules[part.simulated_by]}"
+        else:
+            varying = ", which varies with the parameters" * agreement.covariance_varies
+            noise = f"Gaussian noise from its {'inverse ' * bool(part.inverse_covariance)}"
+            noise += f"covariance{varying}"
+        first, *more = part.simulation or part.theory
+        source = "/".join(first) + f" and {len(more)} more" * bool(more)
+        lines.append(f"data vector {part.name}: {part.size} points in {source}, {noise}")
+        if part.terms:
+            lines.append(f"  {_against_likelihood(', '.join(part.terms), agreement)}")
+    for term in layout.other_terms:
+        lines.append(f"likelihood {term} has no data vector: its value is learned and added")
+    return [*lines, _draws(layout, modules)]
+
+
+def _against_likelihood(terms: str, agreement: Agreement | None) -> str:
+    if agreement is None:
+        return f"the simulations take the place of likelihood {terms}"
+    if agreement.points < 2:
+        return f"too few first points worked to compare with likelihood {terms}; {_CARRIED}"
+    where = f"at the first {agreement.points} points"
+    if agreement.is_constant:
+        return f"it reproduces likelihood {terms} up to a constant {where}"
+    return f"it differs from likelihood {terms} by up to {agreement.spread:.3g} {where}; {_CARRIED}"
+
+
+def _draws(layout: Layout, modules: Sequence[str]) -> str:
     if layout.draws == 0:
-        lines.append("the Gaussian is used as it is, so only the mean is learned")
-    elif layout.draws == 1:
-        lines.append("each simulation gives one noisy draw")
-    else:
-        how = "" if layout.redraw_from is None else f", rerunning from {names[layout.redraw_from]}"
-        lines.append(f"each simulation gives {layout.draws} noisy draws{how}")
-    if layout.other_terms:
-        terms = ", ".join(layout.other_terms)
-        lines.append(f"likelihoods with no data vector are learned from their values: {terms}")
-    return lines
+        return "the Gaussian is used as it is, so only the mean is learned"
+    if layout.draws == 1:
+        is_costly = layout.redraw_from is None and not layout.is_declared
+        hint = " (if the last modules only add noise, name the first in [sbi] noise_module)"
+        return f"each simulation gives one noisy draw{hint * is_costly}"
+    how = "" if layout.redraw_from is None else f", rerunning from {modules[layout.redraw_from]}"
+    return f"each simulation gives {layout.draws} noisy draws{how}"
+
+
+def _agreements(store: Store) -> list[Agreement | None]:
+    return [fields and Agreement(**fields) for fields in store.manifest["agreements"]]
+
+
+def _fiducial(store: Store, prior: Prior) -> Array:
+    """The start values or, if the pipeline failed there, the first point where it worked."""
+    probes = store.batches.get((0, PROBE))
+    for request in probes.requests if probes else ():
+        if request.index in store.outcomes and store.outcomes[request.index].failure is None:
+            return request.theta
+    return probes.requests[0].theta if probes else prior.mean

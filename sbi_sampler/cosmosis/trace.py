@@ -1,77 +1,132 @@
 """One run of a pipeline, with a record of what each module read and wrote."""
 
 import time
-from collections.abc import Sequence
+from collections.abc import Collection, Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import Any
+from unittest import mock
 
 import numpy as np
 from cosmosis.datablock import DataBlock
+from cosmosis.gaussian_likelihood import GaussianLikelihood
 
-from sbi_sampler.cosmosis.running import Key, run_modules
+from sbi_sampler.core.arrays import Array
+from sbi_sampler.cosmosis.running import Key, run_all, state_of
 
 
 @dataclass(frozen=True)
 class Step:
+    """`block` is as the module left it.
+
+    `method_calls` holds the argument and the result of each call that a `GaussianLikelihood` made
+    to its `simulate_data_vector`.
+    """
+
     module: Any
     block: DataBlock
     reads: list[Key]
     writes: list[Key]
     seconds: float
+    method_calls: list[tuple[Array, Array]]
+
+    def has(self, *keys: Key) -> bool:
+        return all(self.block.has_value(*key) for key in keys)
+
+    def mean_of_draw(self, key: Key) -> Array | None:
+        """What `simulate_data_vector` was given, if `key` holds what it returned."""
+        calls = self.method_calls if self.has(key) else []
+        return next((x for x, draw in calls if np.array_equal(draw, self.block[key])), None)
 
 
 @dataclass(frozen=True)
 class Trace:
+    start: DataBlock
     steps: list[Step]
 
     @classmethod
     def record(cls, modules: Sequence[Any], block: DataBlock) -> "Trace":
-        steps, logged, started = [], block.get_log_count(), time.perf_counter()
-        for module, _ in zip(modules, run_modules(modules, block), strict=True):
-            seconds = time.perf_counter() - started
-            entries = [block.get_log_entry(i) for i in range(logged, block.get_log_count())]
-            reads, writes = (
-                list(
-                    dict.fromkeys(
-                        (s.lower(), n.lower()) for kind, s, n, _ in entries if kind in kinds
-                    )
-                )
-                for kinds in (("READ-OK",), ("WRITE-OK", "REPLACE-OK"))
-            )
-            steps.append(Step(module, block.clone(), reads, writes, seconds))
-            logged, started = block.get_log_count(), time.perf_counter()
-        return cls(steps)
+        return cls(block.clone(), [_record_step(module, block) for module in modules])
 
     @property
-    def block(self) -> DataBlock:
-        return self.steps[-1].block
+    def blocks(self) -> list[DataBlock]:
+        """Before the first module, and after each."""
+        return [self.start, *(step.block for step in self.steps)]
 
-    def has(self, key: Key) -> bool:
-        return bool(self.block.has_value(*key))
+    @property
+    def seconds(self) -> float:
+        return sum(step.seconds for step in self.steps)
+
+    def has(self, *keys: Key) -> bool:
+        return self.steps[-1].has(*keys)
 
     def written_keys(self) -> list[Key]:
         """In the order that they were first written."""
         written = dict.fromkeys(key for step in self.steps for key in step.writes)
         return [key for key in written if self.has(key)]
 
+    def names_ending(self, section: str, suffix: str) -> list[str]:
+        """The names written in `section` that end with `suffix`, without it."""
+        names = [name for where, name in self.written_keys() if where == section]
+        return [name.removesuffix(suffix) for name in names if name.endswith(suffix)]
+
     def writers(self, key: Key) -> list[int]:
         return [index for index, step in enumerate(self.steps) if key in step.writes]
 
+    def downstream(self, keys: Collection[Key]) -> set[int]:
+        """The modules that read `keys`, or anything that another of them wrote."""
+        reached, indices = set(keys), set()
+        for index, step in enumerate(self.steps):
+            if reached.intersection(step.reads):
+                reached.update(step.writes)
+                indices.add(index)
+        return indices
+
     def differing_keys(self, other: "Trace", index: int) -> list[Key]:
         """What module `index` wrote differently in another run."""
-        ours, theirs = self.steps[index].block, other.steps[index].block
+        ours, theirs = self.steps[index], other.steps[index]
         return [
             key
-            for key in self.steps[index].writes
-            if ours.has_value(*key)
-            and not (theirs.has_value(*key) and _same(ours[key], theirs[key]))
+            for key in ours.writes
+            if ours.has(key) and not (theirs.has(key) and same(ours.block[key], theirs.block[key]))
         ]
 
 
-def _same(a: Any, b: Any) -> bool:
-    if np.asarray(a).dtype.kind != "f" or np.shape(a) != np.shape(b):
+def same(a: Any, b: Any) -> bool:
+    """Equal, but for the last bits, which threaded sums change from one run to the next."""
+    if np.asarray(a).dtype.kind not in "fc" or np.shape(a) != np.shape(b):
         return np.array_equal(a, b)
-    # Threaded sums differ in their last bits from one run to the next.
-    return np.allclose(
-        a, b, rtol=1e-9, atol=1e-12 * np.max(np.abs(np.nan_to_num(a)), initial=0), equal_nan=True
-    )
+    return np.allclose(a, b, rtol=1e-9, atol=0, equal_nan=True)
+
+
+def _record_step(module: Any, block: DataBlock) -> Step:
+    logged = block.get_log_count()
+    with _method_calls(state_of(module)) as calls:
+        started = time.perf_counter()
+        run_all([module], block)
+        seconds = time.perf_counter() - started
+    entries = [block.get_log_entry(i) for i in range(logged, block.get_log_count())]
+
+    def keys(*kinds: str) -> list[Key]:
+        found = [(s.lower(), n.lower()) for kind, s, n, _ in entries if kind in kinds]
+        return list(dict.fromkeys(found))
+
+    reads, writes = keys("READ-OK"), keys("WRITE-OK", "REPLACE-OK")
+    return Step(module, block.clone(), reads, writes, seconds, calls)
+
+
+@contextmanager
+def _method_calls(state: Any) -> Iterator[list[tuple[Array, Array]]]:
+    calls: list[tuple[Array, Array]] = []
+    if not isinstance(state, GaussianLikelihood):
+        yield calls
+        return
+    method = state.simulate_data_vector
+
+    def recorded(x: Array, *more: Any, **named: Any) -> Array:
+        mean, draw = np.array(x), method(x, *more, **named)
+        calls.append((mean, np.array(draw)))
+        return draw
+
+    with mock.patch.object(state, "simulate_data_vector", recorded):
+        yield calls
