@@ -27,6 +27,8 @@ lint: setup
 	$(BIN)/mypy
 	$(BIN)/lint-imports
 
+# Only sbibm's files are read, so its old pins of other packages are left out.
 bench: setup
 	@bash scripts/setup.sh bench
+	$(BIN)/python -m pip install --disable-pip-version-check --quiet --no-deps sbibm
 	$(IN_VENV) python -m benchmarks $(ARGS)
