@@ -30,8 +30,9 @@ class Prior:
         self.mean = np.average(self._quantiles, axis=1, weights=weights)
         self.std = _weighted_std(self._quantiles, weights)
 
-        # Scale parameters act through their logarithm, where a smooth model needs fewer points.
-        self._is_scale = (self.lower > 0) & (self.upper > 2 * self.lower)
+        # A parameter whose prior is about flat in its logarithm is modelled in its logarithm.
+        low, median, high = self.from_normal(np.outer([-2.0, 0.0, 2.0], np.ones(len(self))))
+        self._is_scale = (self.lower > 0) & (high - median > 3 * (median - low))
         warped = self._warp(self._quantiles.T).T
         self._centre = np.average(warped, axis=1, weights=weights)
         self._spread = _weighted_std(warped, weights)
@@ -66,7 +67,11 @@ class Prior:
                 )
 
     def _warp(self, theta: Array) -> Array:
-        return np.log(theta, where=self._is_scale, out=np.array(theta, float))
+        warped = np.array(theta, float)
+        scales, lower = warped[..., self._is_scale], self.lower[self._is_scale]
+        # Simulations made under a wider prior can lie below this one, and even below zero.
+        warped[..., self._is_scale] = np.log(scales.clip(lower)) + (scales / lower - 1).clip(max=0)
+        return warped
 
 
 def _distribution(name: str, value: Any) -> Any:

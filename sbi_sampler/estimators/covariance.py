@@ -13,7 +13,7 @@ def shrunk_to_identity(residuals: Array) -> Array:
 def _ledoit_wolf(residuals: Array) -> tuple[Array, float]:
     """Ledoit and Wolf's (2004) estimate from zero-mean rows, and the share that is shrunk."""
     count, size = residuals.shape
-    sample = residuals.T @ residuals / count
+    sample = second_moment(residuals)
     target = np.trace(sample) / size * np.eye(size)
     distance = np.sum((sample - target) ** 2)
     error = (np.mean(np.sum(residuals**2, axis=1) ** 2) - np.sum(sample**2)) / count
@@ -41,3 +41,12 @@ def estimate_noise(residuals: Array) -> tuple[Array, Array]:
     distances = np.sum(linalg.solve_triangular(factor, standard.T, lower=True) ** 2, axis=0)
     leverage = (1 - shrinkage) * distances / len(residuals)
     return correlation * np.outer(scale, scale), residuals / (1 - leverage).clip(1e-3)[:, None]
+
+
+def second_moment(rows: Array) -> Array:
+    return rows.T @ rows / len(rows)
+
+
+def linear_residuals(x: Array, y: Array, root_weights: Array | float = 1.0) -> Array:
+    basis = np.column_stack([np.ones(len(x)), x])
+    return y - basis @ np.linalg.lstsq(basis * root_weights, y * root_weights)[0]

@@ -12,6 +12,7 @@ import numpy as np
 from scipy import linalg
 
 from sbi_sampler.core.arrays import Array
+from sbi_sampler.estimators.covariance import linear_residuals
 from sbi_sampler.estimators.kernel import Kernel, tune_kernel
 
 _MOST_CENTRES = {False: 800, True: 400}  # by whether the outputs are noisy
@@ -23,7 +24,10 @@ _PREDICTION_CHUNK = 256  # keeps the kernel matrix in cache
 
 @dataclass(frozen=True)
 class GaussianProcess:
-    """`held_out_residuals` are each point's error when it is left out of the fit."""
+    """`held_out_residuals` are each point's error when it is left out of the fit.
+
+    `noise_residuals` are the same less the model's own error, so they scatter as the noise does.
+    """
 
     kernel: Kernel
     origin: Array
@@ -31,6 +35,7 @@ class GaussianProcess:
     coefficients: Array
     linear_coefficients: Array
     held_out_residuals: Array
+    noise_residuals: Array
     nonlinear_axes: Array
 
     def __call__(self, x: Array) -> Array:
@@ -63,8 +68,7 @@ def fit_gaussian_process(
     local = x[rows] - rough.origin
     # The linear part is free in the fit, so it must not shape the kernel.
     root_weights = 1 / (1 + remoteness[rows, None] / x.shape[1])
-    basis = _with_intercept(local)
-    targets -= basis @ np.linalg.lstsq(basis * root_weights, targets * root_weights)[0]
+    targets = linear_residuals(local, targets, root_weights)
 
     starts = [start or initial]
     if len(rows) <= 300:  # cheap enough to guard against a poor local optimum
@@ -124,6 +128,7 @@ def condition(
         @ (linear_part * linear_kept - overlap @ feature_part)
         @ axes.T,
         held_out_residuals=(residuals / freedom.clip(1e-12) / root) @ axes.T,
+        noise_residuals=(residuals / np.sqrt(freedom.clip(1e-12)) / root) @ axes.T,
         nonlinear_axes=axes,
     )
 

@@ -7,29 +7,47 @@ import numpy as np
 from sbi_sampler.core.arrays import Array
 from sbi_sampler.core.priors import Prior
 from sbi_sampler.core.target import BatchFunction
-from sbi_sampler.estimators.covariance import shrunk_to_identity, symmetric_power
+from sbi_sampler.estimators.covariance import (
+    linear_residuals,
+    second_moment,
+    shrunk_to_identity,
+    symmetric_power,
+)
+from sbi_sampler.estimators.examples import Examples
 from sbi_sampler.estimators.gaussian_process import GaussianProcess, fit_gaussian_process
+from sbi_sampler.estimators.gaussianity import departs_from_gaussian
 from sbi_sampler.estimators.kernel import Kernel
 from sbi_sampler.estimators.scatter import Scatter, ScatterLearner
 
 
 @dataclass(frozen=True)
 class NoisySummaries:
-    """`draws` is (simulations, draws of each, summaries), less any mean that is already known."""
+    """`draws` is (simulations, draws of each, summaries), less any mean that is already known.
+
+    `expect_white` and `expect_zero` say that unit noise, and zero mean, are good guesses.
+    """
 
     theta: Array
     draws: Array
     indices: Array
     remoteness: Array
+    expect_white: bool
+    expect_zero: bool
 
 
 @dataclass(frozen=True)
 class _Mean:
-    """A process fitted in coordinates where its noise is about white."""
+    """A process fitted in coordinates where its noise is about white.
+
+    `at_points` leaves only noise in each point's residual; `held_out` also leaves the model's
+    error. `near` marks the points that are not so far out that the fit has let go of them.
+    """
 
     process: GaussianProcess
     colouring: Array
+    at_points: Array
     held_out: Array
+    near: Array
 
     def __call__(self, x: Array) -> Array:
         return self.process(x) @ self.colouring
@@ -37,11 +55,14 @@ class _Mean:
 
 @dataclass(frozen=True)
 class ResidualLikelihood:
+    """`model_variance` is the mean's error, summed over summaries, in units of the noise."""
+
     prior: Prior
     mean: BatchFunction
     whitening: Array
     conditions: BatchFunction
     scatter: Scatter
+    model_variance: float
 
     def log_prob(self, summaries: Array, theta: Array) -> Array:
         x = self.prior.standardise(theta)
@@ -54,37 +75,33 @@ class ResidualLikelihood:
 
     @property
     def validation_loss(self) -> float:
-        return -float(np.nanmean(self.scatter.held_out)) - self.log_jacobian
+        return (
+            self.model_variance / 2 - float(np.nanmean(self.scatter.held_out)) - self.log_jacobian
+        )
 
 
 class ResidualLearner:
     """Keeps the compiled flows and the last kernel from one round to the next."""
 
     def __init__(self, prior: Prior, device: str) -> None:
-        self._prior, self._device = prior, device
+        self._prior, self._scatter = prior, ScatterLearner(device)
         self._kernel: Kernel | None = None
-        self._scatter_learners: dict[int, ScatterLearner] = {}
 
     def fit(
-        self,
-        data: NoisySummaries,
-        rng: np.random.Generator,
-        *,
-        expect_white: bool,
-        expect_zero: bool,
+        self, data: NoisySummaries, rng: np.random.Generator, *, allow_flows: bool
     ) -> ResidualLikelihood:
-        """`expect_white` and `expect_zero` say that unit noise, and zero mean, are good guesses."""
         x, averages = self._prior.standardise(data.theta), data.draws.mean(axis=1)
-        size = averages.shape[1]
-        noise = np.eye(size) if expect_white else _rough_covariance(x, averages)
-        mean = self._fit_mean(x, averages, noise, data.remoteness, expect_zero)
-        if not expect_white:
-            noise = _covariance(averages - mean.held_out, self._near(data))
-            mean = self._fit_mean(x, averages, noise, data.remoteness, expect_zero)
+        count, size = data.draws.shape[1:]
+        if data.expect_white:
+            mean = self._fit_mean(data, averages, np.eye(size))
+        else:
+            mean = self._fit_mean(data, averages, second_moment(linear_residuals(x, averages)))
+            noise = second_moment((averages - mean.at_points)[mean.near])
+            mean = self._fit_mean(data, averages, noise)
 
-        near = self._near(data)
-        residuals = (data.draws - mean.held_out[:, None])[near].reshape(-1, size)
-        covariance = shrunk_to_identity(residuals) if expect_white else _covariance(residuals)
+        near = mean.near
+        residuals = (data.draws - mean.at_points[:, None])[near].reshape(-1, size)
+        covariance = (shrunk_to_identity if data.expect_white else second_moment)(residuals)
         whitening = symmetric_power(covariance, -0.5)
         centre, width = x[near].mean(axis=0), x[near].std(axis=0).clip(1e-12)
 
@@ -92,53 +109,48 @@ class ResidualLearner:
             # Held fixed beyond the simulations, where a flow would extrapolate wildly.
             return ((x - centre) / width).clip(-6, 6)
 
-        learner = self._scatter_learner(size, rng)
-        from sbi_sampler.estimators.flows.ensemble import Examples
-
-        def examples(mean: _Mean) -> Examples:
-            white = (data.draws[near] - mean.held_out[near, None]) @ whitening
-            rows = np.repeat(np.flatnonzero(near), data.draws.shape[1])
+        def examples(chosen: Array) -> Examples:
+            white = (data.draws[chosen] - mean.at_points[chosen, None]) @ whitening
+            rows = np.repeat(np.flatnonzero(chosen), count)
             return Examples(white.reshape(-1, size), conditions(x[rows]), data.indices[rows])
 
-        fronts = learner.fit_fronts(examples(mean), rng)
-        if fronts.flows and data.draws.shape[1] == 1:
-            # One step of Fisher scoring: under skewed or heavy tails, least squares wastes points.
-            white = (averages - mean.held_out) @ whitening
-            scores = -fronts.flows.score(white, conditions(x)) @ whitening
-            noise = np.linalg.inv(_covariance(scores, near))
-            steered = np.where(near[:, None], mean.held_out + scores @ noise, averages)
-            mean = self._fit_mean(x, steered, noise, data.remoteness, expect_zero)
-            fronts = learner.fit_fronts(examples(mean), rng, fronts)
-        scatter = learner.fit_mades(examples(mean), fronts, rng)
-        return ResidualLikelihood(self._prior, mean, whitening, conditions, scatter)
+        scatter = Scatter.gaussian(examples(near))
+        core = near & (data.remoteness <= np.quantile(data.remoteness[near], 0.8))
+        if allow_flows and departs_from_gaussian(examples(core)):
+            scatter = self._scatter.fit_fronts(examples(near), rng)
+            if scatter.flows and count == 1:
+                # One step of Fisher scoring: under skewed or heavy tails, least squares wastes points.
+                white = (averages - mean.at_points) @ whitening
+                scores = -scatter.flows.score(white, conditions(x)) @ whitening
+                noise = np.linalg.inv(second_moment(scores[near]))
+                steered = np.where(near[:, None], mean.at_points + scores @ noise, averages)
+                mean = self._fit_mean(data, steered, noise)
+                scatter = self._scatter.fit_fronts(examples(near), rng, scatter)
+            scatter = self._scatter.fit_mades(examples(near), scatter, rng)
 
-    def _fit_mean(
-        self, x: Array, y: Array, noise: Array, remoteness: Array, expect_zero: bool
-    ) -> _Mean:
+        with_error, without = (
+            np.mean(np.sum(((averages - fitted)[core] @ whitening) ** 2, axis=1))
+            for fitted in (mean.held_out, mean.at_points)
+        )
+        variance = max(float(with_error - without), 0.0)
+        return ResidualLikelihood(self._prior, mean, whitening, conditions, scatter, variance)
+
+    def _fit_mean(self, data: NoisySummaries, y: Array, noise: Array) -> _Mean:
         whitening, colouring = symmetric_power(noise, -0.5), symmetric_power(noise, 0.5)
         process = fit_gaussian_process(
-            x, y @ whitening, remoteness, noisy=True, start=self._kernel, expect_zero=expect_zero
+            self._prior.standardise(data.theta),
+            y @ whitening,
+            data.remoteness,
+            noisy=True,
+            start=self._kernel,
+            expect_zero=data.expect_zero,
         )
         self._kernel = process.kernel
-        return _Mean(process, colouring, y - process.held_out_residuals @ colouring)
-
-    def _near(self, data: NoisySummaries) -> Array:
-        """Rows whose residuals are noise, and not the mean model's error far from the posterior."""
-        assert self._kernel is not None
-        weights = self._kernel.weights(data.remoteness)
-        return weights >= min(0.5, np.median(weights))
-
-    def _scatter_learner(self, size: int, rng: np.random.Generator) -> ScatterLearner:
-        if size not in self._scatter_learners:
-            shape = size, len(self._prior)
-            self._scatter_learners[size] = ScatterLearner(*shape, self._device, rng)
-        return self._scatter_learners[size]
-
-
-def _covariance(rows: Array, chosen: Array | slice = slice(None)) -> Array:
-    return rows[chosen].T @ rows[chosen] / len(rows[chosen])
-
-
-def _rough_covariance(x: Array, y: Array) -> Array:
-    basis = np.column_stack([np.ones(len(x)), x])
-    return _covariance(y - basis @ np.linalg.lstsq(basis, y)[0])
+        weights = process.kernel.weights(data.remoteness)
+        return _Mean(
+            process,
+            colouring,
+            y - process.noise_residuals @ colouring,
+            y - process.held_out_residuals @ colouring,
+            weights >= min(0.5, np.median(weights)),
+        )

@@ -7,16 +7,19 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from sbi_sampler.core.arrays import Array
+from sbi_sampler.estimators.examples import Examples
 from sbi_sampler.estimators.flows.backend import start_tensorflow
 
 if TYPE_CHECKING:
-    from sbi_sampler.estimators.flows.ensemble import Examples, TrainedFlows
+    from sbi_sampler.estimators.flows.ensemble import FlowEnsemble, TrainedFlows
+    from sbi_sampler.estimators.flows.maf import StackedMaf
 
 log = logging.getLogger(__name__)
 
 _DEPTHS = (5, 5, 4, 4, 3, 3)
 # Early stopping picks lucky checkpoints, so a gain must stand well above its standard error.
 _LEAST_SIGNIFICANCE = 3.0
+_LEAST_GAIN = 0.005
 
 
 def normal_log_prob(x: Array) -> Array:
@@ -30,6 +33,10 @@ class Scatter:
     flows: "TrainedFlows | None"
     held_out: Array
 
+    @classmethod
+    def gaussian(cls, examples: Examples) -> "Scatter":
+        return cls(None, normal_log_prob(examples.x))
+
     def log_prob(self, x: Array, conditions: Array) -> Array:
         return self.flows.log_prob(x, conditions) if self.flows else normal_log_prob(x)
 
@@ -37,29 +44,36 @@ class Scatter:
 class ScatterLearner:
     """Learns the flows' fronts first and their MADEs second, keeping each only if it helps."""
 
-    def __init__(
-        self, dimensions: int, conditions: int, device: str, rng: np.random.Generator
-    ) -> None:
-        device = start_tensorflow(device)
-        from sbi_sampler.estimators.flows.ensemble import FlowEnsemble
-        from sbi_sampler.estimators.flows.maf import StackedMaf
-
-        self._fronts, self._full = (
-            FlowEnsemble(StackedMaf(dimensions, conditions, depths, rng, shaped=True), device)
-            for depths in ((0,) * len(_DEPTHS), _DEPTHS)
-        )
+    def __init__(self, device: str) -> None:
+        self._device = device
+        self._ensembles: dict[tuple, tuple[StackedMaf, FlowEnsemble]] = {}
 
     def fit_fronts(
-        self, examples: "Examples", rng: np.random.Generator, start: Scatter | None = None
+        self, examples: Examples, rng: np.random.Generator, start: Scatter | None = None
     ) -> Scatter:
-        weights = self._fronts.flow.initial_weights(rng, _weights(start))
-        trained = self._fronts.train(weights, examples, rng, learning_rate=2e-2, patience=12)
-        return _better(Scatter(None, normal_log_prob(examples.x)), trained, examples.groups)
+        flow, ensemble = self._ensemble(examples, (0,) * len(_DEPTHS))
+        weights = flow.initial_weights(rng, _weights(start))
+        trained = ensemble.train(weights, examples, rng, learning_rate=2e-2, patience=12)
+        return _better(Scatter.gaussian(examples), trained, examples.groups)
 
-    def fit_mades(self, examples: "Examples", fronts: Scatter, rng: np.random.Generator) -> Scatter:
-        weights = self._full.flow.initial_weights(rng, _weights(fronts))
-        trained = self._full.train(weights, examples, rng, learning_rate=2e-3, patience=8)
+    def fit_mades(self, examples: Examples, fronts: Scatter, rng: np.random.Generator) -> Scatter:
+        flow, ensemble = self._ensemble(examples, _DEPTHS)
+        weights = flow.initial_weights(rng, _weights(fronts))
+        trained = ensemble.train(weights, examples, rng, learning_rate=2e-3, patience=8)
         return _better(fronts, trained, examples.groups)
+
+    def _ensemble(
+        self, examples: Examples, depths: tuple[int, ...]
+    ) -> "tuple[StackedMaf, FlowEnsemble]":
+        shape = examples.x.shape[1], examples.conditions.shape[1], depths
+        if shape not in self._ensembles:
+            device = start_tensorflow(self._device)
+            from sbi_sampler.estimators.flows.ensemble import FlowEnsemble
+            from sbi_sampler.estimators.flows.maf import StackedMaf
+
+            flow = StackedMaf(*shape, np.random.default_rng(0), shaped=True)
+            self._ensembles[shape] = flow, FlowEnsemble(flow, device)
+        return self._ensembles[shape]
 
 
 def _weights(scatter: Scatter | None) -> Array | None:
@@ -74,6 +88,6 @@ def _better(simpler: Scatter, trained: "TrainedFlows", groups: Array) -> Scatter
     gains = np.bincount(simulation, gains[tested].clip(max=10)) / np.bincount(simulation)
     error = gains.std() / np.sqrt(len(gains))
     log.debug(f"held-out gain {gains.mean():.3f} +/- {error:.3f}")
-    if gains.mean() > _LEAST_SIGNIFICANCE * error:
+    if gains.mean() > max(_LEAST_SIGNIFICANCE * error, _LEAST_GAIN):
         return Scatter(trained, trained.held_out)
     return simpler

@@ -46,7 +46,7 @@ def fit_vector_model(
     scores: Array | None = None,
 ) -> VectorModel:
     """Model the `scores` directions, and every other one in which `vectors` move near the peak."""
-    centre, directions, _ = principal_directions(vectors, remoteness, len(prior), scores)
+    centre, directions = principal_directions(vectors, remoteness, len(prior), scores)
     process = fit_gaussian_process(
         prior.standardise(theta),
         vectors @ directions.T - directions @ centre,
@@ -64,8 +64,8 @@ def principal_directions(
     leading: Array | None = None,
     least: float = _LEAST_VARIATION,
     most: int = _MOST_DIRECTIONS,
-) -> tuple[Array, Array, Array]:
-    """The centre near the peak; `leading` and then further directions; the spread along each."""
+) -> tuple[Array, Array]:
+    """The centre near the peak, and `leading` followed by the directions of greatest spread there."""
     near = np.argsort(remoteness, kind="stable")[:_MOST_BASIS_ROWS]
     weights = 1 / (1 + (remoteness[near] / dimensions) ** 2)
     centre = np.average(vectors[near], axis=0, weights=weights)
@@ -73,5 +73,4 @@ def principal_directions(
     leading = np.empty((0, len(centre))) if leading is None else leading
     _, spreads, further = np.linalg.svd(rows - rows @ leading.T @ leading, full_matrices=False)
     count = min(max(np.sum(spreads > least), not len(leading)), most)
-    directions = np.vstack([leading, further[:count]])
-    return centre, directions, np.linalg.norm(rows @ directions.T, axis=0)
+    return centre, np.vstack([leading, further[:count]])

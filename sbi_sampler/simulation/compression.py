@@ -79,6 +79,8 @@ class ScoreCompression:
             rows, information = rows - leakage @ response[others], information - leakage @ cross
 
         scale, offset = self.prior_std[kept, None], np.zeros(len(kept))
+        if not rows.any():
+            raise SbiError("The data vector does not change with the parameters to compress for.")
         if form == "moped":
             return LinearSummary(self.noise.weights_for(orthonormal_rows(rows)), self.mean)
         if form == "mle":
@@ -97,8 +99,6 @@ class ScoreCompression:
 
 def orthonormal_rows(rows: Array) -> Array:
     _, strengths, directions = np.linalg.svd(rows, full_matrices=False)
-    if not strengths[0] > 0:
-        raise SbiError("The data vector does not change with any varied parameter.")
     directions = directions[strengths > _RANK_TOLERANCE * strengths[0]]
     # An SVD's signs are arbitrary, so fix them.
     largest = np.abs(directions).argmax(axis=1)[:, None]

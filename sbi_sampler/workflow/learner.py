@@ -33,7 +33,8 @@ class Learned:
     """A likelihood for the observation.
 
     `surprise` scores it on fresh simulations: at most 1 if its predictions hold.
-    `model_variance` is the error of its mean near the peak, in units of the noise variance.
+    `model_variance` is the error of its mean near the peak, in units of the noise variance, if
+    the likelihood does not already allow for it.
     """
 
     log_likelihood: BatchFunction

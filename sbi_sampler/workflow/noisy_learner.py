@@ -3,8 +3,10 @@
 import numpy as np
 
 from sbi_sampler.core.arrays import Array
+from sbi_sampler.estimators.neural_compressor import NeuralCompressor
 from sbi_sampler.estimators.residual_likelihood import NoisySummaries, ResidualLearner
 from sbi_sampler.workflow.campaign import Campaign, Simulations
+from sbi_sampler.workflow.learned_summaries import with_learned_summaries
 from sbi_sampler.workflow.learner import Focus, Learned, excess_loss, remoteness
 from sbi_sampler.workflow.problem import Problem
 from sbi_sampler.workflow.schedule import choose_schedule
@@ -20,6 +22,7 @@ class NoisyLearner:
             problem, settings, differentiates=self._summariser.differentiates
         )
         self._residuals = ResidualLearner(problem.prior, settings.device)
+        self._network = NeuralCompressor(settings.device)
 
     def prepare(self, round_number: int, focus: Focus | None, campaign: Campaign) -> None:
         spare = self.schedule.least if round_number == 0 else 0
@@ -27,6 +30,11 @@ class NoisyLearner:
 
     def fit(self, data: Simulations, focus: Focus | None, rng: np.random.Generator) -> Learned:
         summaries = self._summariser(data, focus)
+        if focus:
+            far = focus.remoteness(summaries.data.theta)
+            summaries = with_learned_summaries(
+                summaries, self._network, self._problem.prior, far, rng
+            )
         data, observed = summaries.data, summaries.transform(self._problem.observation)
 
         def departure(values: Array, theta: Array) -> Array:
@@ -38,10 +46,12 @@ class NoisyLearner:
                 departure(summaries.draws, data.theta),
                 data.indices,
                 remoteness(focus, data.theta),
+                expect_white=summaries.is_white,
+                expect_zero=summaries.known_mean is not None,
             ),
             rng,
-            expect_white=self._problem.noise_is_declared,
-            expect_zero=summaries.known_mean is not None,
+            allow_flows=focus
+            is not None,  # across a whole prior, they would learn the mean's error
         )
 
         def log_prob(values: Array, theta: Array) -> Array:

@@ -6,6 +6,7 @@ import numpy as np
 
 from sbi_sampler.core.arrays import Array
 from sbi_sampler.core.priors import Prior
+from sbi_sampler.estimators.examples import Examples
 from sbi_sampler.estimators.flows.backend import start_tensorflow
 from sbi_sampler.simulation.compression import LinearSummary, ScoreCompression
 from sbi_sampler.workflow.campaign import Campaign, Simulations
@@ -42,11 +43,11 @@ class PaperLearner:
 
     def fit(self, data: Simulations, focus: Focus | None, rng: np.random.Generator) -> Learned:
         device = start_tensorflow(self._device)
-        from sbi_sampler.estimators.flows.ensemble import Examples, FlowEnsemble
+        from sbi_sampler.estimators.flows.ensemble import FlowEnsemble
         from sbi_sampler.estimators.flows.maf import StackedMaf
 
         prior, summaries = self._problem.prior, self._summariser(data, focus)
-        data, transform, draws = summaries.data, summaries.transform, summaries.draws[:, 0]
+        data, transform, draws = summaries.data, summaries.linear, summaries.draws[:, 0]
         if self._state is None or len(self._state[2].weights) != draws.shape[1]:
             flow = StackedMaf(draws.shape[1], len(prior), _DEPTHS, rng, shaped=False)
             ensemble, weights = FlowEnsemble(flow, device), flow.initial_weights(rng)

@@ -1,5 +1,6 @@
 """The result of a run."""
 
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 
@@ -11,14 +12,29 @@ from sbi_sampler.core.target import Target
 class Round:
     """`movement` is the change in log-likelihood across the posterior since the round before.
 
-    `surprise` is at most 1 if that round's model predicted this round's simulations.
+    `predicted` says whether that round's model predicted this round's simulations, and `covered`
+    whether enough simulations lie within the posterior.
     """
 
     simulations: int
     movement: float
-    surprise: float
+    still: bool
+    predicted: bool
+    covered: bool
     validation_loss: float | None
-    settled: bool
+
+    @property
+    def settled(self) -> bool:
+        return self.still and self.predicted and self.covered
+
+    def __str__(self) -> str:
+        parts = [f"{self.simulations} simulations"]
+        if math.isfinite(self.movement):
+            parts.append(f"posterior moved {self.movement:.2f}")
+            parts.append("predictions " + ("held" if self.predicted else "missed"))
+        if self.validation_loss is not None:
+            parts.append(f"validation loss {self.validation_loss:.2f}")
+        return ", ".join(parts)
 
 
 @dataclass(frozen=True)
@@ -33,6 +49,7 @@ class Posterior:
     derived_errors: Array
     rounds: Sequence[Round]
     failures: int
+    can_simulate: bool = True
 
     @property
     def names(self) -> list[str]:
@@ -50,11 +67,14 @@ class Posterior:
     def verdict(self) -> str:
         if self.converged:
             return f"Converged after {self.simulations} simulations."
-        moving = self.rounds[-1].surprise <= 1
-        cause = (
-            "the posterior was still moving" if moving else "fresh simulations were mispredicted"
-        )
-        return (
-            f"NOT CONVERGED after {self.simulations} simulations: {cause}. Run again with "
-            f"simulations = {2 * self.simulations}; the stored ones are reused."
-        )
+        last = self.rounds[-1]
+        if not last.covered:
+            cause = "the simulations do not cover this posterior"
+        elif not last.predicted:
+            cause = "fresh simulations were mispredicted"
+        else:
+            cause = "the posterior was still moving"
+        advice = f"Run again with simulations = {2 * self.simulations}; stored ones are reused."
+        if not self.can_simulate:
+            advice = "Run the simulator for this observation and prior."
+        return f"NOT CONVERGED after {self.simulations} simulations: {cause}. {advice}"

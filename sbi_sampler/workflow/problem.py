@@ -41,6 +41,7 @@ class Problem:
     noise_is_declared: bool = False
     derived_names: Sequence[str] = ()
     chi2_columns: Mapping[int, tuple[slice, float]] = field(default_factory=dict)
+    can_simulate: bool = True
 
     def __post_init__(self) -> None:
         require_finite(self.observation, "The observation")

@@ -8,7 +8,14 @@ from sbi_sampler.core.errors import SbiError
 from sbi_sampler.core.options import require_known
 
 MOST_SIMULATIONS = 1_000_000
-_TRUTH_VALUES = {"t": True, "true": True, "y": True, "yes": True, "1": True, "on": True} | dict.fromkeys(("f", "false", "n", "no", "0", "off"), False)
+_TRUTH_VALUES = {
+    "t": True,
+    "true": True,
+    "y": True,
+    "yes": True,
+    "1": True,
+    "on": True,
+} | dict.fromkeys(("f", "false", "n", "no", "0", "off"), False)
 
 
 def _choice(*choices: str) -> Any:

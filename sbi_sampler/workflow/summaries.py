@@ -1,5 +1,6 @@
 """Choose the summaries of noisy simulations, anew at each round's peak."""
 
+import functools
 import logging
 from dataclasses import dataclass
 
@@ -8,13 +9,13 @@ import numpy as np
 from sbi_sampler.core.arrays import Array
 from sbi_sampler.core.errors import SbiError
 from sbi_sampler.core.target import BatchFunction
-from sbi_sampler.estimators.covariance import estimate_noise
 from sbi_sampler.estimators.gaussian_process import fit_gaussian_process
 from sbi_sampler.estimators.vector_model import VectorModel, fit_vector_model, principal_directions
 from sbi_sampler.simulation.compression import LinearSummary, ScoreCompression
 from sbi_sampler.simulation.derivatives import Derivatives
 from sbi_sampler.simulation.noise import GaussianNoise
 from sbi_sampler.workflow.campaign import MATCHED, Campaign, Simulations
+from sbi_sampler.workflow.compression_noise import compression_noise
 from sbi_sampler.workflow.learner import Focus, remoteness
 from sbi_sampler.workflow.linearisation import modelled_compression, simulated_derivatives
 from sbi_sampler.workflow.problem import Problem
@@ -22,19 +23,26 @@ from sbi_sampler.workflow.problem import Problem
 log = logging.getLogger(__name__)
 
 _LONGEST_UNCOMPRESSED = 24
-# Beyond the scores, a direction is worth its noise if the model moves this many sigmas along it.
-_LEAST_EXTRA_VARIATION = 0.25
+# Scores miss the model's curvature. A fixed number more catch it without recompiling the flows.
+_FURTHER_DIRECTIONS = 3
 _ROUNDS_WITH_DERIVATIVES = (0, 1, 3)
 
 
 @dataclass(frozen=True)
 class Summaries:
-    """`data` are the simulations to learn from. `known_mean` is a guess at the summaries' mean."""
+    """`draws` are the summaries of `data`, the simulations to learn from.
 
-    transform: LinearSummary
+    `transform` gives the summaries of any vectors, of which `linear` gives the first. `known_mean`
+    is a guess at their mean. `discarded` gives the part of a vector that they leave out.
+    """
+
+    linear: LinearSummary
+    transform: BatchFunction
     data: Simulations
     draws: Array
+    is_white: bool
     known_mean: BatchFunction | None = None
+    discarded: BatchFunction | None = None
 
 
 class Summariser:
@@ -45,8 +53,10 @@ class Summariser:
         self._scores_only = scores_only or is_fixed or bool(problem.compression.keep)
         is_long = len(problem.observation) > max(_LONGEST_UNCOMPRESSED, len(problem.prior))
         self.compresses = is_long or (self._scores_only and problem.has_theory)
-        self.differentiates = self.compresses and (
-            scores_only or is_fixed or not problem.has_theory
+        self.differentiates = (
+            self.compresses
+            and problem.can_simulate
+            and (scores_only or is_fixed or not problem.has_theory)
         )
         self.compression: ScoreCompression | None = None
         self._derivatives: tuple[Array, Derivatives] | None = None
@@ -78,12 +88,13 @@ class Summariser:
 
     def __call__(self, data: Simulations, focus: Focus | None) -> Summaries:
         problem, far = self._problem, remoteness(focus, data.theta)
+        is_white = problem.noise_is_declared
         if not self.compresses:
-            transform = self._whole_vector(data)
-            known = self._theory_model(data, transform, far) if problem.draws > 1 else None
-            return Summaries(transform, data, transform(data.draws), known)
+            linear = self._whole_vector(data)
+            known = self._theory_model(data, linear, far)
+            return Summaries(linear, linear, data, linear(data.draws), is_white, known)
 
-        noise, draws = self._noise(data, far)
+        noise, draws = compression_noise(problem, data, far)
         point = focus.peak if focus else problem.compression.fiducial
         if self._derivatives:
             point, found = self._derivatives
@@ -102,26 +113,25 @@ class Summariser:
             data, draws, far = data.take(~spent), draws[~spent], far[~spent]
         self.compression = compression
 
-        choices = problem.compression
-        transform = compression.summary("moped", choices.keep, choices.nuisance)
-        if problem.has_theory and not self._scores_only:
-            _, directions, _ = principal_directions(
-                noise.whiten(data.theory),
-                far,
-                len(problem.prior),
-                compression.directions(),
-                _LEAST_EXTRA_VARIATION,
-                most=max(4, len(problem.prior) // 2),
-            )
-            transform = LinearSummary(noise.weights_for(directions), compression.mean)
-
-        known = self._theory_model(data, transform, far) if problem.draws > 1 else None
+        linear = self._scores(compression, data, far)
+        known = self._theory_model(data, linear, far)
         if known is None and problem.has_theory:
+            known = functools.partial(compression.linear_prediction, summary=linear)
+        discarded = None if self._scores_only else _discarded_by(linear, noise)
+        return Summaries(linear, linear, data, linear(draws), is_white, known, discarded)
 
-            def known(theta: Array) -> Array:
-                return compression.linear_prediction(theta, transform)
-
-        return Summaries(transform, data, transform(draws), known)
+    def _scores(
+        self, compression: ScoreCompression, data: Simulations, far: Array
+    ) -> LinearSummary:
+        problem, noise = self._problem, compression.noise
+        if self._scores_only or not problem.has_theory:
+            choices = problem.compression
+            return compression.summary("moped", choices.keep, choices.nuisance)
+        scores = compression.directions()
+        further = len(problem.prior) + _FURTHER_DIRECTIONS - len(scores)
+        white = noise.whiten(data.theory)
+        _, directions = principal_directions(white, far, len(problem.prior), scores, 1e-9, further)
+        return LinearSummary(noise.weights_for(directions), compression.mean)
 
     def _whole_vector(self, data: Simulations) -> LinearSummary:
         """Every point, in units near its noise, less any that repeat others or never change."""
@@ -143,38 +153,27 @@ class Summariser:
     def _theory_model(
         self, data: Simulations, transform: LinearSummary, far: Array
     ) -> BatchFunction | None:
-        if not self._problem.has_theory:
+        """With one draw for each point, the learner must not see the noise-free vectors."""
+        if not self._problem.has_theory or self._problem.draws == 1:
             return None
         return fit_vector_model(self._problem.prior, data.theta, transform(data.theory), far)
-
-    def _noise(self, data: Simulations, far: Array) -> tuple[GaussianNoise, Array]:
-        """The covariance to compress with, and the draws as if it had not been fitted to them."""
-        problem, size = self._problem, len(self._problem.observation)
-        plenty = len(data) * problem.draws >= 20 * size
-        if problem.noise and (problem.noise_is_declared or not plenty):
-            return problem.noise, data.draws
-        if problem.draws > 1:
-            means = data.draws.mean(axis=1)
-        elif problem.has_theory:
-            means = data.theory + (data.draws[:, 0] - data.theory).mean(axis=0)
-        else:
-            means = data.draws[:, 0] - self._held_out_residuals(data, far)
-        covariance, residuals = estimate_noise((data.draws - means[:, None]).reshape(-1, size))
-        return GaussianNoise(covariance), means[:, None] + residuals.reshape(data.draws.shape)
-
-    def _held_out_residuals(self, data: Simulations, far: Array) -> Array:
-        x, vectors = self._problem.prior.standardise(data.theta), data.draws[:, 0]
-        basis = np.column_stack([np.ones(len(x)), x])
-        rough = GaussianNoise(
-            estimate_noise(vectors - basis @ np.linalg.lstsq(basis, vectors)[0])[0]
-        )
-        process = fit_gaussian_process(x, rough.whiten(vectors - vectors[0]), far, noisy=True)
-        return rough.colour(process.held_out_residuals)
 
     def _noisy_mean(self, data: Simulations, noise: GaussianNoise, far: Array) -> BatchFunction:
         prior, white = self._problem.prior, noise.whiten(data.draws.mean(axis=1))
         process = fit_gaussian_process(prior.standardise(data.theta), white, far, noisy=True)
         return lambda theta: process(prior.standardise(theta))
+
+
+def _discarded_by(summary: LinearSummary, noise: GaussianNoise) -> BatchFunction:
+    """Points are only rescaled: an estimated covariance would whiten its own rows too well."""
+    sigma = np.sqrt(np.diag(noise.covariance))
+    signal = np.linalg.qr((summary.weights @ noise.covariance / sigma).T)[0]
+
+    def discarded(vectors: Array) -> Array:
+        standard = (vectors - summary.mean) / sigma
+        return standard - standard @ signal @ signal.T
+
+    return discarded
 
 
 def _seed_fixes_noise(campaign: Campaign, point: Array) -> bool:

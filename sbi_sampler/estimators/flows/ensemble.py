@@ -10,26 +10,16 @@ from scipy import special
 
 from sbi_sampler.core.arrays import Array
 from sbi_sampler.core.errors import SbiError
+from sbi_sampler.estimators.examples import Examples
 from sbi_sampler.estimators.flows import training
-from sbi_sampler.estimators.flows.maf import StackedMaf
+from sbi_sampler.estimators.flows.weights import StackedDensity
 
 log = logging.getLogger(__name__)
 
 FOLDS = 10
-CAPACITY = 2**17  # rows; with more, the latest are used
+# Training data are padded to a fixed size. Past it, the latest rows are used.
+_MOST_ROWS, _MOST_NUMBERS = 2**17, 2**25
 _CHUNK = 512
-
-
-@dataclass(frozen=True)
-class Examples:
-    """`groups` numbers the simulation behind each row. It fixes the row's fold for good."""
-
-    x: Array
-    conditions: Array
-    groups: Array
-
-    def latest(self, count: int) -> "Examples":
-        return Examples(self.x[-count:], self.conditions[-count:], self.groups[-count:])
 
 
 @dataclass(frozen=True)
@@ -59,7 +49,7 @@ class TrainedFlows:
 class FlowEnsemble:
     """Compiles once, for any number of rows."""
 
-    def __init__(self, flow: StackedMaf, device: str) -> None:
+    def __init__(self, flow: StackedDensity, device: str) -> None:
         self.flow, self.device = flow, device
         compiled = functools.partial(tf.function, jit_compile=True, autograph=False)
         self.train_program = compiled(lambda *inputs: training.train(flow.log_prob, *inputs))
@@ -78,7 +68,7 @@ class FlowEnsemble:
         most_steps: int = 30_000,
     ) -> TrainedFlows:
         """Members validate on one fold, or on one each, which tests more of the rows."""
-        total, examples = len(examples.x), examples.latest(CAPACITY)
+        total, examples = len(examples.x), examples.latest(_capacity(examples))
         folds = np.arange(self.flow.members) * (not shared_fold)
         held = examples.groups % FOLDS == folds[:, None]
         if not held.any(axis=1).all() or held.all(axis=1).any():
@@ -110,11 +100,12 @@ class FlowEnsemble:
         """The arguments of `train_program` that follow the weights."""
         steps_per_check = int(np.clip(len(examples.x) // training.BATCH, 20, 100))
         schedule = (steps_per_check, patience, most_steps // steps_per_check, rng.integers(2**31))
+        capacity = _capacity(examples)
         return (
-            tf.constant(_padded(examples.x, CAPACITY)),
-            tf.constant(_padded(examples.conditions, CAPACITY)),
-            self._rows(~held),
-            self._rows(held),
+            tf.constant(_padded(examples.x, capacity)),
+            tf.constant(_padded(examples.conditions, capacity)),
+            _rows(~held, capacity),
+            _rows(held, capacity),
             training.Schedule(
                 tf.constant(learning_rate), *(tf.constant(int(value)) for value in schedule)
             ),
@@ -148,9 +139,14 @@ class FlowEnsemble:
     def _tile(self, *arrays: tf.Tensor) -> list[tf.Tensor]:
         return [tf.tile(array[None], (self.flow.members, 1, 1)) for array in arrays]
 
-    def _rows(self, chosen: Array) -> training.Rows:
-        indices = [_padded(np.flatnonzero(row), CAPACITY, np.int32) for row in chosen]
-        return training.Rows(tf.constant(np.array(indices)), tf.constant(chosen.sum(1), tf.int32))
+
+def _capacity(examples: Examples) -> int:
+    return min(_MOST_ROWS, _MOST_NUMBERS // examples.conditions.shape[1])
+
+
+def _rows(chosen: Array, capacity: int) -> training.Rows:
+    indices = [_padded(np.flatnonzero(row), capacity, np.int32) for row in chosen]
+    return training.Rows(tf.constant(np.array(indices)), tf.constant(chosen.sum(1), tf.int32))
 
 
 def _padded(array: Array, length: int, dtype: type = np.float32) -> Array:

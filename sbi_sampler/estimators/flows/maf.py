@@ -1,21 +1,18 @@
 """Conditional MAFs stacked along a leading axis, so that one program evaluates them all.
 
-All weights are one (members, size) tensor. A flow with its initial weights is the identity.
+A flow with its initial weights is the identity.
 """
-
-import math
 
 import numpy as np
 import tensorflow as tf
 import tensorflow_probability as tfp
 
 from sbi_sampler.core.arrays import Array
+from sbi_sampler.estimators.flows.weights import Weights, unpack
 
 _KNOTS = np.linspace(-2.4, 2.4, 9, dtype=np.float32)
 _KNOT_WIDTH = 0.2
 _MOST_LOG_SCALE = 4.0
-
-Weights = dict[str, tf.Tensor]
 
 
 class StackedMaf:
@@ -57,7 +54,6 @@ class StackedMaf:
                 self._masks[f"kernel{layer}.{index}"] = stacked.astype(np.float32)
                 self._shapes[f"kernel{layer}.{index}"] = stacked.shape[1:]
                 self._shapes[f"bias{layer}.{index}"] = (1, stacked.shape[2])
-        self.size = sum(map(math.prod, self._shapes.values()))
 
     def initial_weights(self, rng: np.random.Generator, front: Array | None = None) -> Array:
         """The identity or, given the weights of a stack of fronts, that stack."""
@@ -72,7 +68,6 @@ class StackedMaf:
         return weights
 
     def log_prob(self, flat: tf.Tensor, x: tf.Tensor, conditions: tf.Tensor) -> tf.Tensor:
-        """(members, rows) log-densities of (members, rows, columns) inputs."""
         normal, log_jacobian = self.normalise(flat, x, conditions)
         base = tfp.distributions.Normal(0.0, 1.0)
         return tf.reduce_sum(base.log_prob(normal), axis=-1) + log_jacobian
@@ -81,11 +76,7 @@ class StackedMaf:
         self, flat: tf.Tensor, x: tf.Tensor, conditions: tf.Tensor
     ) -> tuple[tf.Tensor, tf.Tensor]:
         """The map to a standard normal, and the logarithm of its Jacobian determinant."""
-        pieces = tf.split(flat, [math.prod(shape) for shape in self._shapes.values()], axis=1)
-        weights = {
-            name: tf.reshape(piece, (self.members, *shape))
-            for (name, shape), piece in zip(self._shapes.items(), pieces, strict=True)
-        }
+        weights = unpack(flat, self._shapes)
         log_slopes = tf.zeros_like(x)
         if self.shaped:
             x, log_slopes = _front(weights, x, conditions)

@@ -1,0 +1,85 @@
+"""One round's estimate of the posterior: learn it, propose from it, compare it with the last."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from sbi_sampler.core.arrays import Array
+from sbi_sampler.core.priors import Prior
+from sbi_sampler.core.target import Target
+from sbi_sampler.sampling import smc
+from sbi_sampler.sampling.peak import find_peak
+from sbi_sampler.workflow.campaign import Simulations
+from sbi_sampler.workflow.corrections import fit_corrections, fit_log_success
+from sbi_sampler.workflow.learner import Focus, Learned, Learner
+
+_MOST_CHANGE = 3.0  # one wild particle must not outvote the rest
+
+
+@dataclass(frozen=True)
+class Estimate:
+    """`proposals` are particles at flatter powers of the likelihood, with their shares of a round."""
+
+    learned: Learned
+    target: Target
+    proposals: list[tuple[smc.Population, float]]
+    posterior: smc.Population
+    focus: Focus
+    indices: Array
+
+    def propose(self, size: int, rng: np.random.Generator) -> Array:
+        chosen = []
+        for population, share in self.proposals:
+            count = int(np.ceil(share * size))
+            distinct = np.unique(population.theta, axis=0)
+            if count > len(distinct) // 2:
+                most = max(count, len(population.theta))
+                distinct = smc.independent_draws(self.target, population, most, rng).theta
+            chosen.append(rng.permutation(distinct)[:count])
+        return rng.permutation(np.vstack(chosen))[:size]
+
+    def movement_since(self, earlier: "Estimate") -> float:
+        """The scatter of the change in log-likelihood. Its square is about twice the KL divergence.
+
+        It is taken over both posteriors, so that neither a lost mode nor a new one goes unseen.
+        """
+        theta = np.vstack([earlier.posterior.theta, self.posterior.theta])
+        change = self.target.log_likelihood(theta) - earlier.target.log_likelihood(theta)
+        change = np.nan_to_num(change - np.median(change), nan=_MOST_CHANGE)
+        return float(change.clip(-_MOST_CHANGE, _MOST_CHANGE).std())
+
+    def count_inside(self, theta: Array) -> int:
+        """How many points are where the posterior, widened by about 40%, has its mass."""
+        reach = 2 * np.quantile(self.focus.remoteness(self.posterior.theta), 0.99)
+        prior = self.target.prior
+        inside = np.all((prior.lower <= theta) & (theta <= prior.upper), axis=1)
+        return int(np.sum(inside & (self.focus.remoteness(theta) <= reach)))
+
+
+def learn_posterior(
+    prior: Prior,
+    learner: Learner,
+    data: Simulations,
+    attempts: tuple[Array, Array],
+    previous: Estimate | None,
+    rng: np.random.Generator,
+) -> Estimate:
+    """`attempts` are all the points tried, and whether each succeeded."""
+    learned = learner.fit(data, previous.focus if previous else None, rng)
+    correction = fit_corrections(prior, data, learned.log_likelihood(data.theta))
+    log_success = fit_log_success(prior, *attempts)
+
+    def of_data(theta: Array) -> Array:
+        return learned.log_likelihood(theta) + correction(theta)
+
+    target = Target(prior, lambda theta: of_data(theta) + log_success(theta))
+    population = smc.draw_from_prior(target, max(1500, 100 * len(prior)), rng)
+    proposals = []
+    for beta, share in learner.schedule.tempering:
+        # A poor model must not narrow the search too soon: its error acts as further noise.
+        population = smc.cool(target, population, beta / (1 + learned.model_variance), rng)
+        proposals.append((population, share))
+    population = smc.cool(target, population, 1.0, rng)
+    peak = find_peak(target, population.theta, population.log_likelihood)
+    focus = Focus(peak, of_data, float(of_data(population.theta).max()))
+    return Estimate(learned, target, proposals, population, focus, data.indices)

@@ -1,0 +1,74 @@
+"""Add a network's summaries to the scores, if what the scores discard depends on the parameters."""
+
+import logging
+from dataclasses import replace
+
+import numpy as np
+
+from sbi_sampler.core.arrays import Array
+from sbi_sampler.core.priors import Prior
+from sbi_sampler.estimators.examples import Examples
+from sbi_sampler.estimators.gaussianity import depends_on
+from sbi_sampler.estimators.neural_compressor import NeuralCompressor
+from sbi_sampler.workflow.summaries import Summaries
+
+log = logging.getLogger(__name__)
+
+_LEAST_SIMULATIONS = 90
+_MOST_NUMBERS = 2**24  # in the rows that train or test the network
+
+
+def with_learned_summaries(
+    summaries: Summaries,
+    compressor: NeuralCompressor,
+    prior: Prior,
+    remoteness: Array,
+    rng: np.random.Generator,
+) -> Summaries:
+    """The network's own rows would look too informative, so they are not learned from again."""
+    data, discarded = summaries.data, summaries.discarded
+    if discarded is None or len(data) < _LEAST_SIMULATIONS:
+        return summaries
+    x, (_, count, size) = prior.standardise(data.theta), data.draws.shape
+    near = remoteness <= np.median(remoteness)
+    x = (x - x[near].mean(axis=0)) / x[near].std(axis=0).clip(1e-12)
+    # The first two moments, so that a symmetric dependence counts too.
+    targets = np.hstack([np.arcsinh(x), np.arcsinh(x) ** 2])
+    targets = (targets - targets.mean(axis=0)) / targets.std(axis=0).clip(1e-12)
+
+    def examples(simulations: Array, draws: slice) -> Examples:
+        each = len(range(count)[draws])
+        chosen = np.flatnonzero(simulations)[-max(_MOST_NUMBERS // (each * size), 1) :]
+        rows, vectors = np.repeat(chosen, each), data.draws[chosen, draws].reshape(-1, size)
+        return Examples(targets[rows], discarded(vectors), data.indices[rows])
+
+    sample = examples(near, slice(8))
+    if not depends_on(sample.conditions, sample.x[:, : len(prior)]):
+        return summaries
+
+    everything = np.ones(len(data), bool)
+    spent = data.indices % 3 == 1 if count == 1 else everything
+    kept, draws = (~spent, slice(None)) if count == 1 else (everything, slice(count // 2, None))
+    network = compressor.fit(examples(spent, slice(max(count // 2, 1))), examples(kept, draws), rng)
+    if network is None:
+        return summaries
+
+    def learned(vectors: Array) -> Array:
+        rows = vectors.reshape(-1, size)
+        chunks = np.array_split(rows, 1 + rows.size // _MOST_NUMBERS)
+        values = np.vstack([network(discarded(chunk)) for chunk in chunks])
+        return values.reshape(*vectors.shape[:-1], -1)
+
+    added = learned(data.draws[kept, draws])
+    log.debug(f"{added.shape[-1]} learned summaries")
+    known = summaries.known_mean
+    return replace(
+        summaries,
+        transform=lambda vectors: np.concatenate(
+            [summaries.transform(vectors), learned(vectors)], -1
+        ),
+        data=data.take(kept),
+        draws=np.concatenate([summaries.draws[kept, draws], added], axis=-1),
+        known_mean=known and (lambda theta: np.pad(known(theta), ((0, 0), (0, added.shape[-1])))),
+        is_white=False,
+    )

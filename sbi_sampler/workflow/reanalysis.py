@@ -1,0 +1,41 @@
+"""Inference from simulations that already exist."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+import numpy as np
+
+from sbi_sampler.core.arrays import Array
+from sbi_sampler.core.errors import SbiError
+from sbi_sampler.core.seeds import generator
+from sbi_sampler.simulation.records import Batch, Outcome, Request, SerialExecutor
+from sbi_sampler.simulation.store import Store
+from sbi_sampler.workflow.campaign import DESIGN
+from sbi_sampler.workflow.posterior import Posterior
+from sbi_sampler.workflow.problem import Problem
+from sbi_sampler.workflow.rounds import run_rounds
+from sbi_sampler.workflow.schedule import fewest_simulations
+from sbi_sampler.workflow.settings import Settings
+
+
+def analyse_existing(
+    problem: Problem, settings: Settings, theta: Array, outcomes: Sequence[Outcome]
+) -> Posterior:
+    """A batch run whose batch is given. It is shuffled, because its last rows test the others."""
+    if len(theta) < fewest_simulations(len(problem.prior)):
+        raise SbiError(f"{len(theta)} simulations are too few for {len(problem.prior)} parameters.")
+    if settings.compression == "fixed":
+        raise SbiError("compression = fixed needs new simulations, for its derivatives.")
+    order = generator(settings.seed, "shuffle").permutation(len(theta))
+    store = Store.create(None, {}, {})
+    store.add_batch(Batch(0, DESIGN, [Request(i, theta[row], 0) for i, row in enumerate(order)]))
+    for index, row in enumerate(order):
+        store.add_outcome(index, outcomes[row])
+    settings = replace(settings, mode="batch", simulations=len(theta))
+    return run_rounds(
+        replace(problem, can_simulate=False), settings, store, SerialExecutor(_refuse)
+    )
+
+
+def _refuse(request: Request) -> Outcome:
+    raise AssertionError(f"Asked to simulate {np.round(request.theta, 3)} with no simulator")
