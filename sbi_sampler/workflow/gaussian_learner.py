@@ -11,6 +11,7 @@ from sbi_sampler.core.arrays import Array
 from sbi_sampler.estimators.vector_model import VectorModel, fit_vector_model
 from sbi_sampler.simulation.compression import ScoreCompression
 from sbi_sampler.workflow.campaign import Campaign, Simulations
+from sbi_sampler.workflow.corrections import corrections
 from sbi_sampler.workflow.learner import Focus, Learned
 from sbi_sampler.workflow.linearisation import modelled_compression, simulated_derivatives
 from sbi_sampler.workflow.problem import Problem
@@ -51,7 +52,7 @@ class GaussianLearner:
             scores = self._compression.directions()
 
         def misfit(white: Array, simulations: Simulations) -> Array:
-            return np.sum((white - observation) ** 2, axis=1) / 2 - simulations.other_terms
+            return np.sum((white - observation) ** 2, axis=1) / 2 - corrections(simulations)
 
         best = misfit(vectors, data).min()
         remoteness = misfit(vectors, data) - best
@@ -68,7 +69,7 @@ class GaussianLearner:
         def surprise(fresh: Simulations) -> float:
             white = self._noise.whiten(fresh.theory)
             actual = misfit(white if projection is None else white @ projection.T, fresh)
-            errors = actual + fresh.other_terms + log_likelihood(fresh.theta)
+            errors = actual + corrections(fresh) + log_likelihood(fresh.theta)
             return float(errors[actual <= np.median(actual)].std() / _TOLERATED_ERROR)
 
         nearest = np.argsort(remoteness)[: max(len(prior), len(data) // 5)]
