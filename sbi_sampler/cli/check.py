@@ -5,7 +5,6 @@ from dataclasses import replace
 from statistics import median
 
 import numpy as np
-from cosmosis.runtime.utils import stdout_redirected
 
 from sbi_sampler.core.errors import SbiError
 from sbi_sampler.cosmosis.loading import add_pipeline_arguments, load_pipeline
@@ -30,9 +29,8 @@ def run(args: argparse.Namespace) -> int:
     pipeline = load_pipeline(args)
     settings = read_settings(pipeline.options)
     prior = checked_prior(pipeline, replace(settings, device="cpu"))  # it may be a login node
-    with stdout_redirected():
-        store = start_store(pipeline, prior, settings, None)
-    print(f"varied parameters: {len(prior)}", *describe(store), sep="\n")
+    store = start_store(pipeline, prior, settings, None)
+    print(f"\nvaried parameters: {len(prior)}", *describe(store), sep="\n")
     print(*_problems(store, settings), *_cost(store, settings, args.processes), sep="\n")
     return 0
 

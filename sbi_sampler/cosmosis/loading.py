@@ -1,7 +1,9 @@
 """Set a pipeline up outside the `cosmosis` command, with the same overrides."""
 
 import argparse
+import io
 import traceback
+from contextlib import redirect_stdout
 from pathlib import Path
 from typing import Any
 
@@ -9,7 +11,7 @@ from cosmosis.runtime import logs
 from cosmosis.runtime.config import Inifile
 from cosmosis.runtime.module import Module
 from cosmosis.runtime.pipeline import LikelihoodPipeline
-from cosmosis.runtime.utils import ParseExtraParameters, stdout_redirected
+from cosmosis.runtime.utils import ParseExtraParameters
 
 from sbi_sampler.core.errors import SbiError
 
@@ -31,8 +33,8 @@ def load_pipeline(args: argparse.Namespace) -> Any:
         raise SbiError(f"{args.ini} does not exist.")
     logs.set_verbosity("quiet")
     try:
-        ini = Inifile(args.ini, override=args.params, print_include_messages=False)
-        with stdout_redirected():
+        with redirect_stdout(io.StringIO()):
+            ini = Inifile(args.ini, override=args.params)
             return LikelihoodPipeline(ini, override=args.variables)
     except SbiError:
         raise

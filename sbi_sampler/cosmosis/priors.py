@@ -10,6 +10,8 @@ from sbi_sampler.core.errors import SbiError
 from sbi_sampler.core.prior_records import tabulated
 from sbi_sampler.core.priors import Prior
 
+_TABLE_CELLS = 4000
+
 
 def pipeline_prior(pipeline: Any) -> Prior:
     return Prior({str(p).lower(): _marginal(p) for p in pipeline.varied_params})
@@ -42,8 +44,7 @@ def _marginal(parameter: Any) -> Any:
         case kinds.TabulatedPDF():
             # MCMC sees the table joined by straight lines, which a fine histogram follows.
             knots = prior.pdf_interp.x
-            edges = np.interp(
-                np.linspace(0, 1, 32 * len(knots)), np.linspace(0, 1, len(knots)), knots
-            )
+            steps = np.linspace(0, 1, max(4, _TABLE_CELLS // len(knots)), endpoint=False)
+            edges = np.append(knots[:-1, None] + np.diff(knots)[:, None] * steps, knots[-1])
             return tabulated(edges, prior.pdf_interp((edges[1:] + edges[:-1]) / 2))
     raise SbiError(f"The prior of {parameter}, {prior}, is of an unknown kind.")

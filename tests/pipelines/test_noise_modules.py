@@ -38,7 +38,7 @@ def test_redraws_have_the_users_noise_and_run_no_costly_module(case):
     project = Project(modules, **sections)
     found = project.examine()
     assert f"64 noisy draws, rerunning from {first}" in found.log
-    assert project.calls() == len(found.store.outcomes) == 2
+    assert project.calls() == 2 + found.store.manifest["other_evaluations"]
     assert found.layout.other_terms == ()
 
     outcomes = [found.simulate([0.7, -0.3], seed) for seed in (1, 2, 1)]

@@ -44,7 +44,9 @@ class Project:
         write_ini("priors.ini", {"p": priors or {}})
 
     def pipeline(self):
-        return LikelihoodPipeline(Inifile("pipeline.ini"))
+        pipeline = LikelihoodPipeline(Inifile("pipeline.ini"))
+        pipeline.setup_fast_subspaces()
+        return pipeline
 
     def examine(self):
         return Examined(self.pipeline())
