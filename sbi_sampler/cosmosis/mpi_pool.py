@@ -11,6 +11,8 @@ from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from typing import Any
 
+import cosmosis.main
+
 from sbi_sampler.core.errors import SbiError
 from sbi_sampler.cosmosis.threads import Seat, threads_for
 from sbi_sampler.simulation.records import Executor, Outcome, Receiver, Request
@@ -21,6 +23,23 @@ log = logging.getLogger(__name__)
 _MOST_RANKS_WITH_WORKING_ROOT = 16
 _LONGEST_STALL = 1.0
 _SETUP_WAIT = 300.0
+
+
+def close_pools_once() -> None:
+    """CosmoSIS closes its pool after each sampler, and once more as the command ends.
+
+    Nobody receives that last message, and MPICH then often ends a finished job with status 9.
+    """
+    main_loop = cosmosis.main.sampler_main_loop
+
+    def main_loop_closing_once(sampler: Any, output: Any, pool: Any, is_root: bool) -> None:
+        if hasattr(pool, "comm"):
+            vars(pool).pop("close", None)
+        main_loop(sampler, output, pool, is_root)
+        if hasattr(pool, "comm"):
+            pool.close = lambda: None
+
+    cosmosis.main.sampler_main_loop = main_loop_closing_once
 
 
 def call_the_roll(comm: Any, patience: float | None) -> int:

@@ -4,7 +4,7 @@ import getpass
 import io
 import platform
 import re
-from contextlib import nullcontext, redirect_stdout, suppress
+from contextlib import AbstractContextManager, nullcontext, redirect_stdout, suppress
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
@@ -32,6 +32,10 @@ class Redaction:
             text = _DECIMAL.sub("<number>", text)
         return replace(outcome, failure=text)
 
+    def of_prints(self) -> AbstractContextManager:
+        """Late rounds follow the posterior, so a module that prints its input would unblind."""
+        return redirect_stdout(io.StringIO()) if self.blind else nullcontext()
+
 
 @dataclass(frozen=True)
 class RedactedRecipe:
@@ -44,8 +48,7 @@ class RedactedRecipe:
         simulator = self.recipe(pipeline)
 
         def redacted(request: Request) -> Outcome:
-            # Late rounds follow the posterior, so a module that prints its input would unblind.
-            with redirect_stdout(io.StringIO()) if self.redaction.blind else nullcontext():
+            with self.redaction.of_prints():
                 return self.redaction(simulator(request))
 
         return redacted

@@ -36,7 +36,8 @@ def open_store(
     if store:
         log.info(f"resuming from {len(store.outcomes)} simulations in {store.folder}")
     else:
-        store = start_store(pipeline, prior, settings, None)
+        with redaction.of_prints():
+            store = start_store(pipeline, prior, settings, None)
         store.manifest["sbi_version"] = __version__
     store.outcomes = {index: redaction(outcome) for index, outcome in store.outcomes.items()}
     if folder and store.folder is None:

@@ -15,6 +15,7 @@ from sbi_sampler.core.files import write_error
 from sbi_sampler.cosmosis import chain
 from sbi_sampler.cosmosis.executors import Executors
 from sbi_sampler.cosmosis.exits import errors_end_the_job, report_crashes
+from sbi_sampler.cosmosis.mpi_pool import close_pools_once
 from sbi_sampler.cosmosis.options import read_settings
 from sbi_sampler.cosmosis.output_guard import guard_outputs
 from sbi_sampler.cosmosis.redaction import RedactedRecipe, Redaction
@@ -126,7 +127,7 @@ class SbiSampler(ParallelSampler):
 
         def close_with_verdict() -> None:
             close()
-            if is_last and Path(sys.argv[0]).name == "cosmosis":
+            if is_last and _is_cosmosis_command():
                 atexit.register(log.log, level, verdict)
             else:
                 log.log(level, verdict)
@@ -144,10 +145,17 @@ class SbiSampler(ParallelSampler):
                 raise
 
 
+def _is_cosmosis_command() -> bool:
+    """Otherwise a script has called CosmoSIS, and may have more to do with its pool and its log."""
+    return Path(sys.argv[0]).name == "cosmosis"
+
+
 def register() -> None:
     """Defining the class registered the sampler. This mends what CosmoSIS does around it."""
     log_to_console(logging.INFO if logs.is_enabled_for(logging.WARNING) else logging.WARNING)
     guard_outputs(SbiSampler.name)
     report_crashes()
+    if _is_cosmosis_command():
+        close_pools_once()
     # Under --smp, CosmoSIS crashes on a missing attribute as soon as any sampler finishes.
     process_pool.Pool.allreduce = lambda _, count: count

@@ -1,0 +1,116 @@
+"""A linear model with Gaussian noise, which misbehaves on request.
+
+Its faults come from the environment, so that they leave the pipeline's fingerprint alone. Each call
+is logged in calls.log, as `event process rank a time` and then what the process has loaded.
+"""
+
+import ctypes
+import getpass
+import os
+import platform
+import signal
+import sys
+import time
+from pathlib import Path
+
+import numpy as np
+from threadpoolctl import threadpool_info
+
+RANK = int(os.environ.get("PMI_RANK") or os.environ.get("OMPI_COMM_WORLD_RANK") or 0)
+RESPONSE = np.array([[1.0, 0.0], [0.0, 1.0], [1.0, 1.0], [1.0, -0.5]])
+SIGMA = 0.1
+
+
+def setup(options):
+    if os.environ.get("TOY_SETUP_FAILS_ON") == str(RANK):
+        raise RuntimeError("no data on this node")
+    data = np.loadtxt(options["module_options", "data_file"])
+    return data, options.get_bool("module_options", "noisy", False)
+
+
+def execute(block, config):
+    data, noisy = config
+    a, b, offset = (block["toy", name] for name in ("a", "b", "offset"))
+    record("start", a)
+    if print_values := os.environ.get("TOY_PRINTS"):
+        print(print_values, a, b)
+    misbehave(a)
+    theory = RESPONSE @ [a, b] + offset
+    block["toy", "total"] = a + b
+    block["data_vector", "toy_data"] = data
+    if noisy:  # from the global state, as most users' modules do
+        block["data_vector", "toy_simulation"] = theory + SIGMA * np.random.randn(4)  # noqa: NPY002
+    else:
+        block["data_vector", "toy_theory"] = theory
+        block["data_vector", "toy_covariance"] = SIGMA**2 * np.eye(4)
+        block["likelihoods", "toy_like"] = -np.sum((theory - data) ** 2) / SIGMA**2 / 2
+    record("end", a)
+    return 0
+
+
+def cleanup(config):
+    if RANK == 0 and Path(sys.argv[0]).name == "cosmosis":
+        print("the toy has cleaned up")
+    return 0
+
+
+def record(event, a):
+    line = f"{event} {os.getpid()} {RANK} {a!r} {time.time()} {'tensorflow' in sys.modules}"
+    if os.environ.get("TOY_COUNTS_THREADS"):
+        line += f" {max(pool['num_threads'] for pool in threadpool_info())}"
+    with Path("calls.log").open("a") as file:
+        file.write(line + "\n")
+
+
+def misbehave(a):
+    if sleep := float(os.environ.get("TOY_SLEEP", 0)):
+        time.sleep(sleep * (0.2 + 1.6 * (a * 7919 % 1)))  # uneven, with a mean of `sleep`
+    fault = os.environ.get("TOY_FAULT")
+    if not fault or a <= float(os.environ.get("TOY_ABOVE", 0.5)):
+        return
+    if fault != "raise" and not Path("output/chain.sbi/store").exists():
+        return  # the probe is still running, on the root alone
+    if os.environ.get("TOY_RANK", str(RANK)) != str(RANK):
+        time.sleep(0.03)  # so that the faulty rank gets its turn
+        return
+    try:
+        Path("has_failed").touch(exist_ok="TOY_ONCE" not in os.environ)
+    except FileExistsError:
+        return
+    FAULTS[fault](a)
+
+
+def raise_with_details(a):
+    who = f"{getpass.getuser()}@{platform.node()}"
+    raise ValueError(f"{who} has no {Path.cwd()}/table.txt or /scratch/me/b.txt for a = {a}")
+
+
+def swallow_a_signal(a):
+    try:
+        os.kill(os.getpid(), signal.SIGTERM)
+        time.sleep(60)
+    except BaseException:
+        raise ValueError("the solver failed") from None
+
+
+def run_out_of_memory(a):
+    raise MemoryError("the toy is too big")
+
+
+def wait_while_held(a):
+    while Path("hold").exists():
+        time.sleep(0.02)
+
+
+FAULTS = {
+    "raise": raise_with_details,
+    "memory": run_out_of_memory,
+    "segfault": lambda a: ctypes.string_at(0),
+    "killed": lambda a: os.kill(os.getpid(), signal.SIGKILL),
+    "exit": lambda a: sys.exit(0),
+    "fortran stop": lambda a: ctypes.CDLL(None).exit(0),
+    "hang": lambda a: time.sleep(600),
+    "hold": wait_while_held,
+    "keep the lock": lambda a: ctypes.PyDLL(None).sleep(2),
+    "swallow": swallow_a_signal,
+}
