@@ -4,6 +4,7 @@ CosmoSIS's own `run` caches blocks under `fast_slow`, which freezes noise, and h
 module's exception depending on `debug`.
 """
 
+import errno
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from typing import Any
@@ -20,6 +21,7 @@ Key = tuple[str, str]
 SEED_KEY: Key = ("sbi", "seed")
 DATA_SECTION = "data_vector"
 LIKELIHOODS = "likelihoods"
+_FAULTS_OF_THE_MACHINE = (errno.ENOSPC, errno.EDQUOT, errno.EIO, errno.ESTALE, errno.ENOMEM)
 
 
 class ModuleFailure(Exception):
@@ -91,6 +93,8 @@ def failures_named(module: Any) -> Iterator[None]:
     except (SbiError, MemoryError):  # not a property of this point, so not a failed point
         raise
     except Exception as error:
+        if isinstance(error, OSError) and error.errno in _FAULTS_OF_THE_MACHINE:
+            raise SbiError(f"The machine failed in module {module.name}: {error}") from error
         message = " ".join(str(error).split())[:400]
         raise ModuleFailure(
             f"module {module.name} raised {type(error).__name__}: {message}"
