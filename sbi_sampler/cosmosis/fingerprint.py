@@ -58,7 +58,10 @@ def prior_labels(pipeline: Any) -> dict[str, Any]:
     """What to add to a fingerprint for it to cover the varied parameters and their priors."""
     labels: dict[str, Any] = {"the varied parameters": [str(p) for p in pipeline.varied_params]}
     for parameter in pipeline.varied_params:
-        points = np.linspace(parameter.limits[0], parameter.limits[1], 9)[1:-1]
+        ends = np.where(
+            np.isinf(parameter.limits), np.r_[-1, 1] + parameter.start, parameter.limits
+        )
+        points = np.linspace(ends[0], ends[1], 9)[1:-1]
         with np.errstate(divide="ignore"):
             shape = [f"{float(parameter.prior(x)):.9g}" for x in points]
         labels[f"the prior of {parameter}"] = [*map(float, parameter.limits), *shape]
