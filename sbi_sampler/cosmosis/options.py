@@ -27,10 +27,14 @@ class SamplerSettings(Settings):
     blind: bool = option(False)
 
     def deciding_simulations(self) -> dict[str, str]:
-        """The options that stored simulations depend on."""
+        """The options that stored simulations depend on.
+
+        One that is not set is left out, so that adding an option leaves older stores valid.
+        """
         names = ["seed", "method", "noise_draws", "noise_module"]
         names += ["data", "theory", "covariance", "simulation", "replaces"]
-        return {f"[{SECTION}] {name}": str(getattr(self, name)) for name in names}
+        values = {f"[{SECTION}] {name}": getattr(self, name) for name in names}
+        return {label: str(value) for label, value in values.items() if value not in ("", None)}
 
 
 def read_settings(ini: Any) -> SamplerSettings:

@@ -7,6 +7,7 @@ from typing import Any
 
 from sbi_sampler import __version__
 from sbi_sampler.core.errors import SbiError
+from sbi_sampler.cosmosis.exits import raise_if_stopped
 from sbi_sampler.cosmosis.fingerprint import changes, sources_now
 from sbi_sampler.cosmosis.options import SamplerSettings
 from sbi_sampler.cosmosis.probe import checked_prior, run_fingerprint, start_store
@@ -38,6 +39,7 @@ def open_store(
     else:
         with redaction.of_prints():
             store = start_store(pipeline, prior, settings, None)
+        raise_if_stopped()  # a signal that a module swallowed would be stored as its failure
         store.manifest["sbi_version"] = __version__
     store.outcomes = {index: redaction(outcome) for index, outcome in store.outcomes.items()}
     if folder and store.folder is None:

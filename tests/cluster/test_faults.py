@@ -42,6 +42,11 @@ def test_a_module_that_exits_does_not_pass_for_a_finished_run(toy):
     assert "ended with SystemExit" in toy.call(status=1, TOY_FAULT="exit").last_line
 
 
+def test_a_full_disk_under_a_module_is_not_a_failed_point(toy):
+    assert "No space left" in toy.call(status=1, TOY_FAULT="full disk").last_line
+    assert all(outcome.failure is None for outcome in toy.store().outcomes.values())
+
+
 def test_a_crashed_worker_is_replaced_and_costs_nothing(toy, unbroken):
     toy.run(smp=2, TOY_FAULT="segfault", TOY_ONCE=1)
     assert toy.has_met_its_fault()

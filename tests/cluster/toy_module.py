@@ -5,6 +5,7 @@ is logged in calls.log, as `event process rank a time` and then what the process
 """
 
 import ctypes
+import errno
 import getpass
 import os
 import platform
@@ -97,6 +98,10 @@ def run_out_of_memory(a):
     raise MemoryError("the toy is too big")
 
 
+def fill_the_disk(a):
+    raise OSError(errno.ENOSPC, os.strerror(errno.ENOSPC))
+
+
 def wait_while_held(a):
     while Path("hold").exists():
         time.sleep(0.02)
@@ -105,6 +110,7 @@ def wait_while_held(a):
 FAULTS = {
     "raise": raise_with_details,
     "memory": run_out_of_memory,
+    "full disk": fill_the_disk,
     "segfault": lambda a: ctypes.string_at(0),
     "killed": lambda a: os.kill(os.getpid(), signal.SIGKILL),
     "exit": lambda a: sys.exit(0),
