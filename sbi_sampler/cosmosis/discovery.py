@@ -1,14 +1,16 @@
 """Find the data vectors in a pipeline, from what its modules read and write."""
 
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import replace
 
 import numpy as np
 from cosmosis.gaussian_likelihood import GaussianLikelihood
 
+from sbi_sampler.core.arrays import Array
 from sbi_sampler.core.errors import SbiError
 from sbi_sampler.core.options import require_known
 from sbi_sampler.cosmosis.conventions import Found, behind_likelihood, declared_at, suffix_keys
+from sbi_sampler.cosmosis.covariances import read_matrices
 from sbi_sampler.cosmosis.gaussian_mock import GaussianMock
 from sbi_sampler.cosmosis.layout import Part
 from sbi_sampler.cosmosis.options import SamplerSettings
@@ -16,7 +18,6 @@ from sbi_sampler.cosmosis.running import (
     DATA_SECTION,
     LIKELIHOODS,
     Key,
-    ModuleFailure,
     like_key,
     parse_key,
     read_vector,
@@ -103,7 +104,7 @@ class _Search:
         if simulation := keys.get("simulation"):
             writer = self._simulator_of(simulation)
             writer = self._trace.writers(simulation)[-1] if writer is None else writer
-            self._add_simulation(name, simulation, writer, keys.get("data"), keys.get("theory"))
+            self._add_simulation(name, simulation, writer, keys)
         elif not item:
             raise SbiError("[sbi] must name simulation, or all of theory, data and covariance.")
 
@@ -113,23 +114,18 @@ class _Search:
             writer = self._simulator_of(key)
             if writer is None or self._is_left_out(name):
                 continue
-            data, theory = (
-                sibling if self._trace.has(sibling := vector_key(name, role)) else None
-                for role in ("data", "theory")
-            )
-            if not (self._settings.simulation and self._is_simulated(key, data)):
-                self._add_simulation(name, key, writer, data, theory)
+            beside = {role: vector_key(name, role) for role in _NAMEABLE}
+            keys = {role: other for role, other in beside.items() if self._trace.has(other)}
+            if not (self._settings.simulation and self._is_simulated(key, keys.get("data"))):
+                self._add_simulation(name, key, writer, keys)
 
-    def _add_simulation(
-        self, name: str, key: Key, writer: int, data: Key | None, theory: Key | None
-    ) -> None:
+    def _add_simulation(self, name: str, key: Key, writer: int, keys: Mapping[str, Key]) -> None:
         """A user's simulation takes the place of the Gaussian declared for the same data."""
         step = self._trace.steps[writer]
-        if data:
-            vector = read_vector(self._trace.steps[-1].block, [data])
-            twins = self._holding(vector)
-            part = Part(name, len(vector), self._last, (), (theory,) if theory else (), (data,))
-            base = twins[0] if twins else Found(part, vector, None)
+        if "data" in keys:
+            base = self._without_gaussian(name, keys)
+            twins = self._holding(base.data)
+            base = twins[0] if twins else base
         else:
             fitting = [item for item in self.found if item.part.size == np.size(step.block[key])]
             fed = [item for item in fitting if {*item.part.theory} & {*step.reads}]
@@ -144,6 +140,14 @@ class _Search:
             return  # a later module finishes this draw
         part = replace(base.part, simulation=(key,), simulated_by=writer)
         self._put(replace(base, part=part), twins, self._replaced(name, [key, *part.data]))
+
+    def _without_gaussian(self, name: str, keys: Mapping[str, Key]) -> Found:
+        """Data that only a simulator explains. A covariance beside them serves to compress."""
+        block = self._trace.steps[-1].block
+        theory, data, covariance = ((keys[r],) if r in keys else () for r in _NAMEABLE[1:])
+        vector, matrix = read_vector(block, data), read_matrices(block, covariance)
+        part = Part(name, len(vector), self._last, (), theory, data, covariance)
+        return Found(part, vector, matrix)
 
     def _replaced(self, name: str, keys: Sequence[Key]) -> list[str]:
         """The unexplained likelihoods that are of simulated data, and so must not count again."""
@@ -182,7 +186,7 @@ class _Search:
         self.found = [other for other in self.found if all(other is not twin for twin in twins)]
         self.found.append(replace(item, part=part))
 
-    def _holding(self, data: np.ndarray) -> list[Found]:
+    def _holding(self, data: Array) -> list[Found]:
         return [item for item in self.found if np.array_equal(item.data, data, equal_nan=True)]
 
     def _unexplained(self) -> list[str]:
@@ -231,8 +235,5 @@ def _check(trace: Trace, found: Found) -> None:
     part = found.part
     require_finite(found.data, f"The observation {part.name}")
     for keys, index in ((part.theory, part.read_after), (part.simulation, part.simulated_by)):
-        try:
-            if keys:
-                read_vector(trace.steps[index].block, keys, part.size)
-        except ModuleFailure as failure:
-            raise SbiError(f"{failure} as the data of {part.name} have.") from None
+        if keys:
+            read_vector(trace.steps[index].block, keys, part.size)

@@ -13,6 +13,7 @@ from sbi_sampler.core.priors import Prior
 from sbi_sampler.core.seeds import generator
 from sbi_sampler.cosmosis import running
 from sbi_sampler.cosmosis.agreement import Agreement, agreement, require_repeatable
+from sbi_sampler.cosmosis.covariances import held_gaussian
 from sbi_sampler.cosmosis.discovery import discover
 from sbi_sampler.cosmosis.layout import Layout
 from sbi_sampler.cosmosis.noise_source import locate_noise, repeats_noise
@@ -21,6 +22,7 @@ from sbi_sampler.cosmosis.score_module import compressors_in
 from sbi_sampler.cosmosis.simulator import PipelineSimulator, SimulatorRecipe, simulated_modules
 from sbi_sampler.cosmosis.trace import Trace
 from sbi_sampler.simulation.design import latin_hypercube
+from sbi_sampler.simulation.noise import GaussianNoise
 from sbi_sampler.simulation.records import Outcome, Request
 from sbi_sampler.workflow.campaign import PROBE, simulation_seed
 from sbi_sampler.workflow.problem import require_supported_size
@@ -96,6 +98,9 @@ class _Runs:
         result = self._run(self._pipeline.start_vector().astype(float))
         if isinstance(result, Trace):
             return result
+        for module in self._modules:  # a covariance of the wrong size would fail everywhere
+            if held := held_gaussian(module):
+                GaussianNoise(held[1], len(held[0]), f"module {module.name}")
         if trace := next(self.elsewhere(), None):
             return trace
         raise SbiError(

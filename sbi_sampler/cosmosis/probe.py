@@ -11,7 +11,6 @@ from sbi_sampler.core.options import require_known
 from sbi_sampler.core.prior_records import prior_to_record
 from sbi_sampler.core.priors import Prior
 from sbi_sampler.cosmosis import running
-from sbi_sampler.cosmosis.covariances import held_gaussian
 from sbi_sampler.cosmosis.fingerprint import Fingerprint, fingerprint, prior_labels, without_outputs
 from sbi_sampler.cosmosis.first_runs import USUAL_RUNS, examine
 from sbi_sampler.cosmosis.gaussian_mock import mocks_in
@@ -19,7 +18,6 @@ from sbi_sampler.cosmosis.options import SamplerSettings
 from sbi_sampler.cosmosis.priors import pipeline_prior
 from sbi_sampler.cosmosis.simulator import simulated_modules
 from sbi_sampler.estimators.flows.backend import start_tensorflow
-from sbi_sampler.simulation.noise import GaussianNoise
 from sbi_sampler.simulation.records import Batch
 from sbi_sampler.simulation.store import Store
 from sbi_sampler.workflow.campaign import PROBE
@@ -42,10 +40,6 @@ def checked_prior(pipeline: Any, settings: SamplerSettings) -> Prior:
     if settings.noise_module:
         names = [module.name.lower() for module in modules]
         require_known(settings.noise_module, names, "a module, but [sbi] noise_module names it")
-    for module in modules:
-        held = held_gaussian(module)
-        if held and len(held[1]) != len(held[0]) and not isinstance(module.data, dict):
-            GaussianNoise(held[1], len(held[0]), f"module {module.name}")  # raises with the sizes
     if settings.device == "gpu":
         start_tensorflow(settings.device)
     return prior
@@ -68,7 +62,10 @@ def start_store(
 ) -> Store:
     before, spent = run_fingerprint(pipeline, settings), _other_evaluations(pipeline)
     truth = {name: value for mock in mocks_in(pipeline) for name, value in mock.truth().items()}
-    findings = examine(pipeline, prior, settings, (settings.simulations or np.inf) - spent)
+    try:
+        findings = examine(pipeline, prior, settings, (settings.simulations or np.inf) - spent)
+    except running.ModuleFailure as failure:  # a run that worked, but left something unusable
+        raise SbiError(f"At the first points, {failure}.") from None
     recipe = findings.recipe
     manifest = {
         "prior": prior_to_record(prior),

@@ -110,7 +110,10 @@ def run_all(modules: Iterable[Any], block: DataBlock) -> DataBlock:
 def read_vector(block: DataBlock, keys: Sequence[Key], size: int | None = None) -> Array:
     """The values of `keys`, flattened and joined."""
     require_written(block, keys)
-    vector = np.concatenate([np.ravel(block[key]) for key in keys], dtype=float)
+    try:
+        vector = np.concatenate([np.ravel(block[key]) for key in keys], dtype=float)
+    except TypeError:
+        raise ModuleFailure(f"{'/'.join(keys[0])} does not hold real numbers") from None
     if size not in (None, len(vector)):
         raise ModuleFailure(f"{'/'.join(keys[0])} has {len(vector)} points, not {size}")
     return vector

@@ -109,7 +109,7 @@ def test_the_truth_in_a_corner_of_the_prior():
     ("modules", "sections", "cause", "runs"),
     [
         ("Gaussian", {"Gaussian": {"nan_at": 4}}, "observation toy is nan at index 4", 1),
-        ("Gaussian", {"Gaussian": {"size": 5}}, "is 5 x 5, but there are 6 points", 0),
+        ("Gaussian", {"Gaussian": {"size": 5}}, "is 5 x 5, but there are 6 points", 1),
         (
             "Gaussian",
             {"Gaussian": {"scale": -1.0, "likelihood_only": "T"}},

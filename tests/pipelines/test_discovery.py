@@ -129,6 +129,8 @@ def test_a_covariance_that_varies_counts_without_a_likelihood_module():
         ("OddKeys", {}, r"no data vector behind the likelihoods \(odd\)"),
         ("OddKeys", {"sbi": {"theory": "toy/vectr"}}, "Did you mean `toy/vector`"),
         ("OddKeys", {"sbi": {"theory": "toy/vector"}}, "all of theory, data and covariance"),
+        ("OddKeys", {"sbi": ODD_KEYS | {"theory": "toy/label"}}, "toy/label does not hold real"),
+        ("OddKeys", {"sbi": ODD_KEYS | {"theory": "toy/product"}}, "has 1 points, not 6"),
         ("Gaussian", {"pipeline": {"likelihoods": "toi"}}, "Did you mean `toy`"),
         ("Gaussian PriorModule", {"PriorModule": {"jitter": 100.0}}, "Likelihood tie differs"),
         ("Gaussian", {"Theory": {"jitter": 0.3}}, "from module Theory on.*data_vector/toy_theory"),

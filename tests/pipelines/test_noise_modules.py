@@ -1,4 +1,4 @@
-"""A user's own noise comes before a declared covariance, and is redrawn for free where it can be."""
+"""A user's own noise comes before a declared covariance, and is redrawn for free if it can be."""
 
 import re
 from pathlib import Path
@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 from cosmosis.main import run_cosmosis
 from scipy import stats
-from toy_modules import model, tie
+from toy_modules import COVARIANCE, DATA, model, tie
 from toy_project import Project, assert_posterior, read_chain
 
 from sbi_sampler.cli.path import PLUGIN
@@ -117,6 +117,23 @@ def test_a_faulty_simulator_is_refused(modules, sections, cause):
     with pytest.raises(SbiError, match=cause):
         project.examine()
     assert project.calls() <= 2
+
+
+def test_a_simulators_covariance_is_kept_for_compression():
+    found = Project("Theory Noise", Noise={"writes_data": "T", "writes_covariance": "T"}).examine()
+    assert np.array_equal(found.recipe.covariances[0], COVARIANCE) and found.layout.simulated
+
+
+def test_the_posterior_is_the_simulators_and_not_the_declared_one():
+    sections = {"Noise": {"source": "gumbel"}, "sbi": {"simulations": 100}}
+    project = Project("Theory Noise Gaussian PriorModule", **sections)
+    chain = project.run()
+    assert project.calls() == 100
+
+    def exact(a, b):
+        return stats.gumbel_r.logpdf(DATA, model(a, b), 0.5).sum(axis=1) + tie(a, b)
+
+    assert_posterior(chain, exact, 0.15, 0.1)
 
 
 def test_the_documented_simulator_gives_its_exact_posterior(repo):

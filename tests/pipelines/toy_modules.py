@@ -232,6 +232,7 @@ class Noise(Module):
             raise ValueError("unlucky")
         noise = {
             "global": skewed_noise,
+            "gumbel": lambda: np.random.gumbel(scale=0.5, size=6),
             "held": lambda: 0.3 * self.rng.exponential(size=6),
             "frozen": lambda: 0.3 * np.random.default_rng(1).exponential(size=6),
         }[self.option("source", "global")]()
@@ -239,3 +240,5 @@ class Noise(Module):
         block[key] = block[VECTOR] + noise
         if self.option("writes_data", False):
             block["data_vector", "toy_data"] = DATA + self.option("data_jitter", 0.0) * noise
+        if self.option("writes_covariance", False):
+            block["data_vector", "toy_covariance"] = COVARIANCE
