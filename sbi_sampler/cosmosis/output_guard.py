@@ -109,8 +109,10 @@ def _open_ours(pool: Any, opener: Callable[..., Any], options: dict[str, Any], r
 def _open_theirs(opener: Callable[..., Any], options: dict[str, Any], resume: bool) -> Any:
     path = _chain_path(options)
     is_one_file = options.get("parallel", 1) == 1  # otherwise each rank has a name of its own
-    if is_one_file and path and path.exists() and STORE_ID_KEY.encode() in _header(path).lower():
-        _keep(path)
+    if is_one_file and path and path.exists():
+        _require_idle(path)  # the second half of `sbi emcee` is a live run too
+        if STORE_ID_KEY.encode() in _header(path).lower():
+            _keep(path)
     return opener(options, resume)
 
 

@@ -54,10 +54,10 @@ def test_a_crashed_worker_is_replaced_and_costs_nothing(toy, unbroken):
 
 
 def test_a_time_out_is_reported_and_then_retried(toy):
-    result = toy.run("sbi.time_limit=1", TOY_FAULT="hang", TOY_ABOVE=0.9)
+    result = toy.run("sbi.time_limit=1", TOY_FAULT="hang", TOY_ABOVE=0.86)
     lost = toy.store().unfinished()
     assert lost
-    assert all(request.theta[0] > 0.9 for request in lost)
+    assert all(request.theta[0] > 0.86 for request in lost)
     assert "passed the time limit of 1 s" in result.log
     assert toy.rows()[:, :2].mean(axis=0) == pytest.approx(EXACT_MEAN, abs=0.015)
     toy.call()

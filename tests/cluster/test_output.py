@@ -91,12 +91,13 @@ def test_a_spare_outlives_a_sampler_that_has_not_loaded_the_plug_in(finished, un
     assert finished.store_folder.with_name("chain.txt").read_bytes() == unbroken.chain.read_bytes()
 
 
-def test_a_chain_that_another_sampler_is_writing_is_left_alone(toy):
+@pytest.mark.parametrize("sampler", ["sbi", "emcee"])
+def test_a_chain_that_another_sampler_is_writing_is_left_alone(toy, sampler):
     toy.chain.parent.mkdir()
     with toy.chain.open("w") as live:
         print("rows", file=live, flush=True)
         fcntl.lockf(live, fcntl.LOCK_EX)
-        result = toy.attempt()
+        result = toy.attempt(f"runtime.sampler={sampler}")
     assert "Another run is writing" in result.last_line
     assert toy.chain.read_text() == "rows\n"
 

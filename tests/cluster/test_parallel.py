@@ -72,7 +72,7 @@ def test_a_busy_rank_is_passed_over(toy):
 
 
 def test_rank_0_stops_simulating_if_that_starves_the_others(toy):
-    faults = {"TOY_FAULT": "keep the lock", "TOY_RANK": 0, "TOY_ABOVE": -1, "TOY_ONCE": 1}
+    faults = {"TOY_FAULT": "keep the lock", "TOY_RANK": 0, "TOY_ABOVE": -1}
     result = toy.run("sbi.stage=simulate", "sbi.mode=batch", ranks=4, **faults)
     assert "rank 0 now only hands out points" in result.log
     assert len(toy.store().outcomes) == 40
