@@ -120,7 +120,9 @@ def test_a_full_disk_gives_its_cause_and_loses_nothing(toy, unbroken, room, vict
 
 
 def test_a_larger_budget_extends_a_finished_run(finished, unbroken):
-    assert "after 60 simulations" in finished.call("sbi.simulations=60", "runtime.resume=T").last_line
+    assert (
+        "after 60 simulations" in finished.call("sbi.simulations=60", "runtime.resume=T").last_line
+    )
     assert len(finished.calls()) == 20
     assert simulations(unbroken.store()).items() <= simulations(finished.store()).items()
     assert not list(finished.chain.parent.glob("*kept*"))
