@@ -36,7 +36,7 @@ def truncated(marginal: Any, low: float, high: float) -> Any:
 
 
 def _table(marginal: Any, low: float, high: float) -> tuple[Any, Any]:
-    by_mass = marginal.ppf(np.linspace(*marginal.cdf([low, high]), _TABLE_CELLS // 2))
+    by_mass = marginal.ppf(np.linspace(marginal.cdf(low), marginal.cdf(high), _TABLE_CELLS // 2))
     edges = np.union1d(np.linspace(low, high, _TABLE_CELLS // 2), by_mass[1:-1].clip(low, high))
     return edges, marginal.pdf((edges[1:] + edges[:-1]) / 2)
 

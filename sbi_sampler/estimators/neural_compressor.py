@@ -3,9 +3,11 @@
 from typing import TYPE_CHECKING
 
 import numpy as np
+from scipy import linalg
 
 from sbi_sampler.core.arrays import Array
 from sbi_sampler.core.target import BatchFunction
+from sbi_sampler.estimators.covariance import linear_residuals
 from sbi_sampler.estimators.examples import Examples
 from sbi_sampler.estimators.flows.backend import start_tensorflow
 
@@ -13,11 +15,11 @@ if TYPE_CHECKING:
     from sbi_sampler.estimators.flows.ensemble import FlowEnsemble
 
 _MEMBERS, _MOST_SUMMARIES = 3, 6
-_LEAST_SIGMAS, _LEAST_EXPLAINED = 4.0, 0.03
+_LEAST_SIGMAS, _LEAST_EXPLAINED, _LEAST_NEW = 4.0, 0.03, 0.1
 
 
 class NeuralCompressor:
-    """Predicts `targets` from vectors, and keeps the combinations that it predicts on other rows."""
+    """Predicts parameters from vectors, and keeps the combinations that it predicts on other rows."""
 
     def __init__(self, device: str) -> None:
         self._device = device
@@ -26,7 +28,7 @@ class NeuralCompressor:
     def fit(
         self, training: Examples, others: Examples, rng: np.random.Generator
     ) -> BatchFunction | None:
-        """In both sets, `x` holds the targets and `conditions` the vectors."""
+        """In both sets, `conditions` are the vectors, and `x` holds first and then second moments."""
         device = start_tensorflow(self._device)
         from sbi_sampler.estimators.flows.ensemble import FlowEnsemble
         from sbi_sampler.estimators.flows.regressor import StackedRegressor
@@ -42,12 +44,31 @@ class NeuralCompressor:
 
         predictions = predict(others.conditions)
         centre = predictions.mean(axis=0)
-        axes = np.linalg.svd(predictions - centre, full_matrices=False)[2][:_MOST_SUMMARIES].T
-        predicted, actual = (predictions - centre) @ axes, (others.x - others.x.mean(axis=0)) @ axes
+        moments = np.split(predictions - centre, 2, axis=1)
+        axes = linalg.block_diag(*(np.linalg.svd(m, full_matrices=False)[2].T for m in moments))
+        predicted = (predictions - centre) @ axes
         spreads = predicted.std(axis=0).clip(1e-12)
-        correlation = np.mean(predicted * actual, axis=0) / spreads / actual.std(axis=0).clip(1e-12)
-        chance = _LEAST_SIGMAS / np.sqrt(len(np.unique(others.groups)))
-        useful = correlation > max(chance, np.sqrt(_LEAST_EXPLAINED))
-        if not useful.any():
+        useful = _informative(predicted / spreads, others.x @ axes, len(np.unique(others.groups)))
+        if not useful:
             return None
         return lambda vectors: (predict(vectors) - centre) @ (axes / spreads)[:, useful]
+
+
+def _informative(predicted: Array, actual: Array, simulations: int) -> list[int]:
+    """Columns that add to those before them.
+
+    One that is a function of others would only give the flows a thin, curved density to learn.
+    """
+    least = max(_LEAST_SIGMAS / np.sqrt(simulations), np.sqrt(_LEAST_EXPLAINED))
+    useful: list[int] = []
+    for column in range(predicted.shape[1]):
+        earlier = np.arcsinh(predicted[:, useful])
+        products = (earlier[:, :, None] * earlier[:, None]).reshape(len(earlier), -1)
+        curves = np.hstack([earlier, products, earlier**3, earlier**4])
+        new, unexplained = linear_residuals(
+            curves, np.c_[predicted[:, column], actual[:, column]]
+        ).T
+        agreement = np.mean(new * unexplained) > least * new.std() * unexplained.std()
+        if agreement and new.var() > _LEAST_NEW and len(useful) < _MOST_SUMMARIES:
+            useful.append(column)
+    return useful

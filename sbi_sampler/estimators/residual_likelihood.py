@@ -8,9 +8,9 @@ from sbi_sampler.core.arrays import Array
 from sbi_sampler.core.priors import Prior
 from sbi_sampler.core.target import BatchFunction
 from sbi_sampler.estimators.covariance import (
+    ledoit_wolf,
     linear_residuals,
     second_moment,
-    shrunk_to_identity,
     symmetric_power,
 )
 from sbi_sampler.estimators.examples import Examples
@@ -101,7 +101,7 @@ class ResidualLearner:
 
         near = mean.near
         residuals = (data.draws - mean.at_points[:, None])[near].reshape(-1, size)
-        covariance = (shrunk_to_identity if data.expect_white else second_moment)(residuals)
+        covariance = ledoit_wolf(residuals)[0] if data.expect_white else second_moment(residuals)
         whitening = symmetric_power(covariance, -0.5)
         centre, width = x[near].mean(axis=0), x[near].std(axis=0).clip(1e-12)
 

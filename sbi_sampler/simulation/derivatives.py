@@ -50,7 +50,7 @@ def finite_differences(
     bends = np.full(len(prior), np.inf)
     mean = None
     for factor in (1.0, *_RETRY_FACTORS):
-        pending = np.flatnonzero(bends > _MOST_BEND)
+        pending = np.flatnonzero(bends > _MOST_BEND).tolist()
         if mean is not None and not (len(pending) and can_afford(2 * len(pending))):
             break
         offsets = np.array([_offsets(prior, fiducial, i, factor * step) for i in pending])

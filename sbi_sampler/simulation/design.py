@@ -1,6 +1,7 @@
 """Space-filling designs."""
 
 import sys
+import warnings
 
 import numpy as np
 from scipy.spatial import KDTree
@@ -13,7 +14,8 @@ if sys.version_info >= (3, 12):
 
     _SEED_ARGUMENT = "seed"
 else:
-    from pyDOE2 import lhs
+    with warnings.catch_warnings(action="ignore", category=DeprecationWarning):  # for `imp`
+        from pyDOE2 import lhs
 
     _SEED_ARGUMENT = "random_state"
 

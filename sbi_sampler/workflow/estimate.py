@@ -14,28 +14,38 @@ from sbi_sampler.workflow.corrections import fit_corrections, fit_log_success
 from sbi_sampler.workflow.learner import Focus, Learned, Learner
 
 _MOST_CHANGE = 3.0  # one wild particle must not outvote the rest
+# Some points doubt the learned edge of a failing region, or a wrong edge would never be mended.
+_DOUBTING_WEIGHT, _DOUBTING_POWER = 0.4, 0.05
+
+
+@dataclass(frozen=True)
+class Proposal:
+    """Particles at a flatter power of the likelihood, and their weight in a round."""
+
+    target: Target
+    population: smc.Population
+    weight: float
+
+    def draw(self, count: int, rng: np.random.Generator) -> Array:
+        distinct = np.unique(self.population.theta, axis=0)
+        if count > len(distinct) // 2:
+            most = max(count, len(self.population.theta))
+            distinct = smc.independent_draws(self.target, self.population, most, rng).theta
+        return rng.permutation(distinct)[:count]
 
 
 @dataclass(frozen=True)
 class Estimate:
-    """`proposals` are particles at flatter powers of the likelihood, with their shares of a round."""
-
     learned: Learned
     target: Target
-    proposals: list[tuple[smc.Population, float]]
+    proposals: list[Proposal]
     posterior: smc.Population
     focus: Focus
     indices: Array
 
     def propose(self, size: int, rng: np.random.Generator) -> Array:
-        chosen = []
-        for population, share in self.proposals:
-            count = int(np.ceil(share * size))
-            distinct = np.unique(population.theta, axis=0)
-            if count > len(distinct) // 2:
-                most = max(count, len(population.theta))
-                distinct = smc.independent_draws(self.target, population, most, rng).theta
-            chosen.append(rng.permutation(distinct)[:count])
+        unit = size / sum(proposal.weight for proposal in self.proposals)
+        chosen = [p.draw(int(np.ceil(unit * p.weight)), rng) for p in self.proposals]
         return rng.permutation(np.vstack(chosen))[:size]
 
     def movement_since(self, earlier: "Estimate") -> float:
@@ -73,12 +83,20 @@ def learn_posterior(
         return learned.log_likelihood(theta) + correction(theta)
 
     target = Target(prior, lambda theta: of_data(theta) + log_success(theta))
-    population = smc.draw_from_prior(target, max(1500, 100 * len(prior)), rng)
+    particles = max(1500, 100 * len(prior))
+    population = smc.draw_from_prior(target, particles, rng)
     proposals = []
     for beta, share in learner.schedule.tempering:
         # A poor model must not narrow the search too soon: its error acts as further noise.
         population = smc.cool(target, population, beta / (1 + learned.model_variance), rng)
-        proposals.append((population, share))
+        proposals.append(Proposal(target, population, share))
+    if not attempts[1].all():
+        doubting = Target(
+            prior, lambda theta: of_data(theta) + _DOUBTING_POWER * log_success(theta)
+        )
+        start = smc.draw_from_prior(doubting, particles, rng)
+        cooled = smc.cool(doubting, start, population.beta, rng)
+        proposals.append(Proposal(doubting, cooled, _DOUBTING_WEIGHT))
     population = smc.cool(target, population, 1.0, rng)
     peak = find_peak(target, population.theta, population.log_likelihood)
     focus = Focus(peak, of_data, float(of_data(population.theta).max()))

@@ -14,6 +14,7 @@ from sbi_sampler.core.seeds import generator, global_state_kept, seed_global_sta
 from sbi_sampler.simulation.noise import GaussianNoise
 from sbi_sampler.simulation.records import Outcome, Request, SerialExecutor
 from sbi_sampler.simulation.store import Store
+from sbi_sampler.workflow.campaign import PROBE, Campaign
 from sbi_sampler.workflow.posterior import Posterior
 from sbi_sampler.workflow.problem import CompressionChoices, Problem
 from sbi_sampler.workflow.reanalysis import analyse_existing
@@ -54,8 +55,11 @@ def infer(
     )
     if callable(simulator):
         executor = SerialExecutor(_FunctionSimulator(problem, simulator))
+        store = Store.create(None, {}, {})
         with global_state_kept():
-            return run_rounds(problem, settings, Store.create(None, {}, {}), executor)
+            if not declared:
+                _require_fresh_noise(problem, Campaign(store, executor, settings.seed, 2))
+            return run_rounds(problem, settings, store, executor)
 
     theta, vectors = (np.asarray(array, float) for array in simulator)
     if len(theta) != len(vectors) or theta.size != len(theta) * len(prior):
@@ -68,6 +72,16 @@ def infer(
     rng = generator(settings.seed, "declared noise")
     outcomes = [_outcome(problem, vector, rng) for vector in vectors]
     return analyse_existing(problem, settings, theta.reshape(len(theta), -1), outcomes)
+
+
+def _require_fresh_noise(problem: Problem, campaign: Campaign) -> None:
+    points = np.tile(problem.compression.fiducial, (2, 1))
+    first, second = (outcome.draws for outcome in campaign.simulate(0, PROBE, lambda: points))
+    if first is not None and second is not None and np.array_equal(first, second):
+        raise SbiError(
+            "The simulator gave the same noise twice. Draw it from the `rng` argument, or pass "
+            "`covariance` if the vectors are noise-free."
+        )
 
 
 @dataclass(frozen=True)

@@ -26,7 +26,7 @@ _PRETRAINING_SPREAD = 3.0  # in Fisher sigmas
 
 
 class PaperLearner:
-    """The flows see the quasi maximum-likelihood estimates in the basis where their noise is white."""
+    """The flows see the quasi maximum-likelihood estimates rotated so that their noise is white."""
 
     def __init__(self, problem: Problem, settings: Settings) -> None:
         self._problem, self._device = problem, settings.device

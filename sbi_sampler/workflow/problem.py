@@ -28,7 +28,7 @@ class CompressionChoices:
 class Problem:
     """`noise` is the declared covariance. It is the simulated noise too if `noise_is_declared`.
 
-    `draws` noisy vectors come with each simulation; none, if the declared Gaussian is used as it is.
+    `draws` noisy vectors come with each simulation; none, if the Gaussian is used as it is.
     `chi2_columns` names the derived columns that are a multiple of the chi2 of a slice of the data.
     """
 

@@ -39,10 +39,11 @@ class Schedule:
             remaining -= self.reserve
         if settings.mode == "batch":
             return remaining
+        # A generous budget goes into larger rounds, which keep more workers busy, and not more.
+        share = (settings.simulations or 0) // 8
         if number == 0:
-            share = (settings.simulations or 0) // 10
             return min(remaining, max(self.least, min(max(self.first, share), remaining // 4)))
-        size = max(self.least_round, round(self.growth * done))
+        size = max(self.least_round, round(self.growth * done), share * (self.growth > 0))
         return remaining if remaining < 1.4 * size else size  # a stub of a round would test nothing
 
 

@@ -2,20 +2,20 @@
 
 import functools
 import logging
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
 from sbi_sampler.core.arrays import Array
 from sbi_sampler.core.errors import SbiError
 from sbi_sampler.core.target import BatchFunction
-from sbi_sampler.estimators.gaussian_process import fit_gaussian_process
+from sbi_sampler.estimators.long_mean import fit_long_mean
 from sbi_sampler.estimators.vector_model import VectorModel, fit_vector_model, principal_directions
 from sbi_sampler.simulation.compression import LinearSummary, ScoreCompression
 from sbi_sampler.simulation.derivatives import Derivatives
 from sbi_sampler.simulation.noise import GaussianNoise
 from sbi_sampler.workflow.campaign import MATCHED, Campaign, Simulations
-from sbi_sampler.workflow.compression_noise import compression_noise
+from sbi_sampler.workflow.compression_noise import compression_noise, near_posterior
 from sbi_sampler.workflow.learner import Focus, remoteness
 from sbi_sampler.workflow.linearisation import modelled_compression, simulated_derivatives
 from sbi_sampler.workflow.problem import Problem
@@ -115,7 +115,13 @@ class Summariser:
 
         linear = self._scores(compression, data, far)
         known = self._theory_model(data, linear, far)
-        if known is None and problem.has_theory:
+        if known is None and (problem.has_theory or self._derivatives):
+            if (
+                not problem.has_theory
+            ):  # the derivatives are exact, but their mean is one noisy draw
+                near = far <= np.median(far)
+                slope = (data.theta[near] - point) @ compression.jacobian
+                compression = replace(compression, mean=np.mean(draws[near, 0] - slope, axis=0))
             known = functools.partial(compression.linear_prediction, summary=linear)
         discarded = None if self._scores_only else _discarded_by(linear, noise)
         return Summaries(linear, linear, data, linear(draws), is_white, known, discarded)
@@ -159,9 +165,10 @@ class Summariser:
         return fit_vector_model(self._problem.prior, data.theta, transform(data.theory), far)
 
     def _noisy_mean(self, data: Simulations, noise: GaussianNoise, far: Array) -> BatchFunction:
-        prior, white = self._problem.prior, noise.whiten(data.draws.mean(axis=1))
-        process = fit_gaussian_process(prior.standardise(data.theta), white, far, noisy=True)
-        return lambda theta: process(prior.standardise(theta))
+        prior, near = self._problem.prior, near_posterior(self._problem, far)
+        white = noise.whiten(data.draws[near].mean(axis=1))
+        model, _ = fit_long_mean(prior.standardise(data.theta[near]), white, far[near])
+        return lambda theta: model(prior.standardise(theta))
 
 
 def _discarded_by(summary: LinearSummary, noise: GaussianNoise) -> BatchFunction:

@@ -49,7 +49,7 @@ class StackedRegressor:
         # Each curve is roughly centred, or its pooled mean would swamp the rest.
         centre = (tf.tanh(offsets + slopes) + tf.tanh(offsets - slopes)) / 2
         curves = tf.tanh(slopes * vector + offsets) - centre
-        squares = tf.math.log1p(vector**2) - 0.5
+        squares = 8 * tf.math.log1p(vector**2 / 16) - 0.5  # tamed in the far tails
         neighbours = tf.math.asinh(vector * tf.roll(vector, 1, axis=-1))
         pooled = tf.concat([curves, squares, neighbours], axis=2) @ self._waves
 
