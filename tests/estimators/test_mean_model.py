@@ -1,0 +1,99 @@
+import numpy as np
+import pytest
+
+from sbi_sampler.estimators.derived import predict_derived
+from sbi_sampler.estimators.examples import Examples
+from sbi_sampler.estimators.gaussian_process import condition, fit_gaussian_process
+from sbi_sampler.estimators.gaussianity import departs_from_gaussian, depends_on
+from sbi_sampler.estimators.noise_covariance import estimate_noise
+
+
+def surface(x):
+    return np.column_stack([np.sin(2 * x[:, 0]) * x[:, 1], np.exp(x[:, 1] / 2), 3 * x[:, 2]])
+
+
+def test_noise_free_points_are_interpolated_and_idle_inputs_found():
+    x, test = np.split(np.random.default_rng(0).uniform(-1.5, 1.5, (400, 6)), [120])
+    process = fit_gaussian_process(x, surface(x), np.zeros(120), noisy=False)
+    assert np.std(process(test) - surface(test)) < 0.005
+    assert process.kernel.rates[3:].max() < 0.05 * process.kernel.rates[0]
+
+
+def test_noise_is_averaged_and_its_size_recovered():
+    rng = np.random.default_rng(0)
+    x, test = np.split(rng.uniform(-1.5, 1.5, (5500, 4)), [5000])
+    process = fit_gaussian_process(
+        x, surface(x) + rng.normal(size=(5000, 3)), np.zeros(5000), noisy=True
+    )
+    assert np.std(process(test) - surface(test)) < 0.08
+    np.testing.assert_allclose(process.noise_residuals.std(axis=0), 1, atol=0.03)
+
+
+def test_held_out_residuals_are_those_of_a_refit():
+    rng = np.random.default_rng(1)
+    x = rng.uniform(-1.5, 1.5, (150, 3))
+    y = surface(x)[:, :1] + 0.1 * rng.normal(size=(150, 1))
+    process = fit_gaussian_process(x, y, np.zeros(150), noisy=True)
+    for row in range(5):
+        rest = np.arange(150) != row
+        refit = condition(process.kernel, x[rest], y[rest], np.zeros(149), noisy=True)
+        error = y[row] - refit(x[[row]])[0]
+        np.testing.assert_allclose(process.held_out_residuals[row], error, atol=0.015)
+
+
+def test_derived_errors_are_measured_not_assumed():
+    rng = np.random.default_rng(0)
+    x, points = np.split(rng.normal(size=(500, 3)), [200])
+    columns = [np.exp(x[:, 0] / 3), rng.normal(size=200), np.full(200, 7.0), np.full(200, np.nan)]
+    predictions, errors = predict_derived(x, np.column_stack(columns), np.zeros(200), points)
+    np.testing.assert_allclose(predictions[:, 0], np.exp(points[:, 0] / 3), atol=2e-3)
+    assert errors[0] < 2e-3
+    assert errors[1] == pytest.approx(1, abs=0.3)
+    assert np.all(predictions[:, 2] == 7)
+    assert np.isnan(predictions[:, 3]).all()
+
+
+@pytest.mark.parametrize(("rows", "neighbours"), [(150, 0.0), (500, 0.0), (500, 0.7)])
+def test_corrected_residuals_look_like_fresh_ones(rows, neighbours):
+    rng = np.random.default_rng(0)
+    covariance = neighbours ** np.abs(np.subtract.outer(*[np.arange(100)] * 2)) + 0.3
+    residuals, fresh = np.split(
+        1e-10 * rng.multivariate_normal(np.zeros(100), covariance, 5000), [rows]
+    )
+    estimate, corrected = estimate_noise(residuals)
+    weights = np.linalg.inv(estimate) @ rng.normal(size=(100, 50))
+    assert np.mean((corrected @ weights) ** 2) / np.mean((fresh @ weights) ** 2) == pytest.approx(
+        1, abs=0.1
+    )
+
+
+NOISES = {
+    "skewed": lambda rng, c: rng.gamma(8, size=(len(c), 4)),
+    "heavy-tailed": lambda rng, c: rng.standard_t(6, (len(c), 4)),
+    "two-humped": lambda rng, c: (
+        rng.normal(size=(len(c), 4)) + 1.5 * rng.choice([-1, 1], (len(c), 1)) * [1, 0, 0, 0]
+    ),
+    "growing": lambda rng, c: rng.normal(size=(len(c), 4)) * np.exp(c[:, :1] / 8),
+    "turning": lambda rng, c: (
+        rng.normal(size=(len(c), 4))
+        + rng.normal(size=(len(c), 1)) * np.c_[np.tanh(c[:, :1]), np.ones(len(c)), 0 * c[:, :2]]
+    ),
+}
+
+
+@pytest.mark.parametrize("kind", NOISES)
+def test_departures_from_a_gaussian_are_seen(kind):
+    rng = np.random.default_rng(0)
+    conditions = rng.normal(size=(2000, 3))
+    assert departs_from_gaussian(
+        Examples(NOISES[kind](rng, conditions), conditions, np.arange(2000))
+    )
+
+
+def test_gaussian_noise_is_seldom_mistaken():
+    alarms = 0
+    for seed in range(40):
+        residuals, conditions = np.split(np.random.default_rng(seed).normal(size=(600, 14)), [8], 1)
+        alarms += departs_from_gaussian(Examples(residuals, conditions, np.arange(600)))
+        alarms += depends_on(np.sinh(residuals), conditions)
+    assert alarms <= 2
