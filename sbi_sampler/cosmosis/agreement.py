@@ -12,6 +12,7 @@ from sbi_sampler.cosmosis.running import ModuleFailure
 from sbi_sampler.cosmosis.simulator import PartReader, SimulatorRecipe, sum_of_terms
 from sbi_sampler.cosmosis.trace import Trace, same
 from sbi_sampler.workflow.corrections import varies
+from sbi_sampler.workflow.student_t import POINTS_TO_RECOGNISE, fit_student_t, log_student_t
 
 # Between two runs at one point: chi2 per data point, and the change in a log-likelihood.
 _MOST_JITTER = 0.01
@@ -23,12 +24,14 @@ class Agreement:
     """A declared Gaussian against the pipeline's log-likelihood, at `points` distinct points.
 
     `spread` is the range of their difference, and `is_constant` says that it is only rounding.
+    `student_t` holds the power and scale of a likelihood that is a Student-t in the chi2.
     """
 
     points: int
     spread: float
     is_constant: bool
     covariance_varies: bool
+    student_t: tuple[float, float] | None = None
 
 
 def agreement(reader: PartReader, traces: Sequence[Trace]) -> Agreement | None:
@@ -42,12 +45,18 @@ def agreement(reader: PartReader, traces: Sequence[Trace]) -> Agreement | None:
             assert reading.noise is not None
             covariance_varies |= not same(reading.noise.covariance, reader.noise.covariance)
             theirs = reader.log_likelihood(reading, trace.steps[-1].block)
-            rows.append((theirs, theirs - reader.log_gaussian(reading, reading.noise)))
-    theirs_at, differences = np.reshape([row for row in rows if np.isfinite(row).all()], (-1, 2)).T
-    if not len(differences):
+            rows.append((theirs, reader.log_gaussian(reading, reading.noise)))
+    pipelines, gaussians = np.reshape([row for row in rows if np.isfinite(row).all()], (-1, 2)).T
+    if not len(pipelines):
         return Agreement(0, 0.0, False, covariance_varies)
-    is_constant = not varies(differences, theirs_at)
-    return Agreement(len(differences), float(np.ptp(differences)), is_constant, covariance_varies)
+    differences = pipelines - gaussians
+    is_constant, student_t = not varies(differences, pipelines), None
+    if not (is_constant or covariance_varies) and len(pipelines) >= POINTS_TO_RECOGNISE:
+        power, scale = fit_student_t(-2 * gaussians, pipelines)
+        left = pipelines - log_student_t(-2 * gaussians, power, scale)
+        student_t = (power, scale) if power > 0 and not varies(left, pipelines) else None
+    spread = float(np.ptp(differences))
+    return Agreement(len(pipelines), spread, is_constant, covariance_varies, student_t)
 
 
 def require_repeatable(recipe: SimulatorRecipe, first: Trace, second: Trace) -> None:

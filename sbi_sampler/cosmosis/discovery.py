@@ -75,6 +75,9 @@ class _Search:
         for term in self._terms:
             if item := behind_likelihood(self._trace, term):
                 name = item.part.name
+                writer = self._trace.steps[self._trace.writers(like_key(term))[-1]]
+                if name != term and name in self._terms and like_key(name) in writer.writes:
+                    continue  # its module reads those vectors for their own likelihood
                 twins = [other for other in self._holding(item.data) if other.part.name == name]
                 self._put(twins[0] if twins else item, twins, [term])
 

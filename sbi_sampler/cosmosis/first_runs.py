@@ -26,6 +26,7 @@ from sbi_sampler.simulation.noise import GaussianNoise
 from sbi_sampler.simulation.records import Outcome, Request
 from sbi_sampler.workflow.campaign import PROBE, simulation_seed
 from sbi_sampler.workflow.problem import require_supported_size
+from sbi_sampler.workflow.student_t import POINTS_TO_RECOGNISE
 
 # The start values twice, and two points from the prior.
 USUAL_RUNS = 4
@@ -67,17 +68,35 @@ def examine(pipeline: Any, prior: Prior, settings: SamplerSettings, budget: floa
     )
     recipe = replace(recipe, layout=replace(layout, draws=draws))
 
-    # Redraws use what a module remembers of its last run, so each is collected before the next.
-    simulator, traces = recipe(pipeline), [first]
-    runs.collect(simulator)
-    elsewhere = runs.elsewhere()
-    has_gaussian = len(layout.simulated) < len(layout.parts)
-    while has_gaussian and len(traces) < _COMPARED_POINTS and (trace := next(elsewhere, None)):
-        traces.append(trace)
-        runs.collect(simulator)
-    runs.collect(simulator)
-    agreements = [agreement(reader, traces) for reader in recipe.readers()]
+    agreements = _compare(recipe, recipe(pipeline), runs, first)
+    is_compressed = settings.compression == "fixed" or any(c.choices().keep for c in compressors)
+    for part, item in zip(layout.parts, agreements, strict=True):
+        if item and item.student_t and (draws or is_compressed):
+            raise SbiError(
+                f"Likelihood {', '.join(part.terms)} is a Student-t, which cannot be combined with "
+                "noisy draws or with compression to scores. Use its Gaussian form, or the defaults."
+            )
     return Findings(recipe, agreements, runs.requests, runs.outcomes)
+
+
+def _compare(
+    recipe: SimulatorRecipe, simulator: PipelineSimulator, runs: "_Runs", first: Trace
+) -> list[Agreement | None]:
+    """Run further points until each declared Gaussian has been held against its likelihood."""
+    traces, readers, elsewhere = [first], recipe.readers(), runs.elsewhere()
+
+    def is_open(item: Agreement) -> bool:
+        return item.points < (_COMPARED_POINTS if item.is_constant else POINTS_TO_RECOGNISE)
+
+    while True:
+        runs.collect(simulator)  # now, since redraws use what a module remembers of its last run
+        agreements = [agreement(reader, traces) for reader in readers]
+        if not (
+            any(is_open(item) for item in agreements if item) and (trace := next(elsewhere, None))
+        ):
+            runs.collect(simulator)
+            return agreements
+        traces.append(trace)
 
 
 class _Runs:

@@ -14,6 +14,7 @@ from sbi_sampler.simulation.noise import GaussianNoise
 from sbi_sampler.simulation.store import Store
 from sbi_sampler.workflow.campaign import PROBE
 from sbi_sampler.workflow.problem import CompressionChoices, Problem
+from sbi_sampler.workflow.student_t import StudentT
 
 _CARRIED = "the difference is learned and added"
 
@@ -38,6 +39,11 @@ def stored_problem(store: Store, compression: CompressionChoices | None = None) 
         )
         if column in derived
     }
+    student_ts = [
+        StudentT(points, *item.student_t)
+        for points, item in zip(layout.slices, _agreements(store), strict=True)
+        if item and item.student_t
+    ]
     noise_varies = any(item.covariance_varies for item in _agreements(store) if item)
     return Problem(
         prior,
@@ -49,6 +55,7 @@ def stored_problem(store: Store, compression: CompressionChoices | None = None) 
         layout.is_declared and not (noise_varies and layout.draws),
         derived,
         chi2_columns,
+        student_ts=student_ts,
     )
 
 
@@ -80,6 +87,10 @@ def _against_likelihood(terms: str, agreement: Agreement | None) -> str:
     where = f"at the first {agreement.points} points"
     if agreement.is_constant:
         return f"it reproduces likelihood {terms} up to a constant {where}"
+    if agreement.student_t:
+        power, scale = agreement.student_t
+        form = f"-{power:.5g} ln(1 + chi2 / {scale:.5g}) / 2"
+        return f"likelihood {terms} is the Student-t {form} {where}, and is used as such"
     return f"it differs from likelihood {terms} by up to {agreement.spread:.3g} {where}; {_CARRIED}"
 
 

@@ -8,6 +8,7 @@ from sbi_sampler.core.target import BatchFunction
 from sbi_sampler.estimators.gaussian_process import fit_gaussian_process
 from sbi_sampler.estimators.success import fit_success
 from sbi_sampler.workflow.campaign import Simulations
+from sbi_sampler.workflow.learner import Learned
 
 _NEGLIGIBLE = 0.01
 
@@ -23,10 +24,10 @@ def varies(values: Array, log_likelihoods: Array) -> bool:
     return bool((np.abs(values - nearest) > allowed).any())
 
 
-def fit_corrections(prior: Prior, data: Simulations, log_likelihoods: Array) -> BatchFunction:
-    """A model of what the pipeline adds to `log_likelihoods`, those of the simulated data."""
-    values = corrections(data)
-    total = log_likelihoods + values
+def fit_corrections(prior: Prior, data: Simulations, learned: Learned) -> BatchFunction:
+    """A model of what the pipeline adds to the `learned` likelihood of the simulated data."""
+    values = corrections(data) - learned.held_mismatch
+    total = learned.log_likelihood(data.theta) + values
     offset = values[np.argmax(total)]
     if not varies(values, total):
         return lambda theta: np.full(len(theta), offset)

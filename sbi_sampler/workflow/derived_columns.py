@@ -9,6 +9,7 @@ from sbi_sampler.estimators.derived import predict_derived
 from sbi_sampler.estimators.vector_model import fit_vector_model
 from sbi_sampler.workflow.campaign import Simulations
 from sbi_sampler.workflow.problem import Problem
+from sbi_sampler.workflow.student_t import excess_over_gaussian
 
 log = logging.getLogger(__name__)
 
@@ -29,8 +30,9 @@ def derived_columns(
         held_out = white - model.process.held_out_residuals @ model.directions
         predicted, near = model(theta), remoteness <= np.median(remoteness)
         for column, (points, factor) in problem.chi2_columns.items():
+            tails = [term for term in problem.student_ts if term.points == points and factor < 0]
             actual, tested, sampled = (
-                factor * np.sum(rows[:, points] ** 2, axis=1)
+                factor * np.sum(rows[:, points] ** 2, axis=1) + excess_over_gaussian(tails, rows)
                 for rows in (white, held_out, predicted)
             )
             values[:, column] = (values[:, column] - actual).round(4)

@@ -76,7 +76,7 @@ def learn_posterior(
 ) -> Estimate:
     """`attempts` are all the points tried, and whether each succeeded."""
     learned = learner.fit(data, previous.focus if previous else None, rng)
-    correction = fit_corrections(prior, data, learned.log_likelihood(data.theta))
+    correction = fit_corrections(prior, data, learned)
     log_success = fit_log_success(prior, *attempts)
 
     def of_data(theta: Array) -> Array:

@@ -17,6 +17,7 @@ from sbi_sampler.workflow.linearisation import modelled_compression, simulated_d
 from sbi_sampler.workflow.problem import Problem
 from sbi_sampler.workflow.schedule import choose_schedule
 from sbi_sampler.workflow.settings import Settings
+from sbi_sampler.workflow.student_t import excess_over_gaussian
 
 _TOLERATED_ERROR = 0.25  # in the log-likelihood of fresh simulations within the posterior
 
@@ -63,18 +64,25 @@ class GaussianLearner:
             whole = self._noise.whiten(data.theory)
             self._model = fit_vector_model(prior, data.theta, whole, remoteness, self._model)
 
+        student_ts = self._problem.student_ts if projection is None else ()
+
+        def excess(white: Array) -> Array:
+            return excess_over_gaussian(student_ts, white - self._observation)
+
         def log_likelihood(theta: Array) -> Array:
-            return -model.chi2(theta, observation) / 2
+            gaussian = -model.chi2(theta, observation) / 2
+            return gaussian + excess(model(theta)) if student_ts else gaussian
 
         def surprise(fresh: Simulations) -> float:
             white = self._noise.whiten(fresh.theory)
             actual = misfit(white if projection is None else white @ projection.T, fresh)
-            errors = actual + corrections(fresh) + log_likelihood(fresh.theta)
+            errors = actual + corrections(fresh) - excess(white) + log_likelihood(fresh.theta)
             return float(errors[actual <= np.median(actual)].std() / _TOLERATED_ERROR)
 
         nearest = np.argsort(remoteness)[: max(len(prior), len(data) // 5)]
         variance = np.median(np.sum(model.process.held_out_residuals[nearest] ** 2, axis=1))
-        return Learned(log_likelihood, surprise, float(variance))
+        held = excess(vectors) if student_ts else 0.0
+        return Learned(log_likelihood, surprise, float(variance), held_mismatch=held)
 
     def _projection(self) -> Array | None:
         """Orthonormal rows in whitened space, if only the scores are to be used."""

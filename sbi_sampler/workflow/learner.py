@@ -41,6 +41,7 @@ class Learned:
     surprise: Callable[[Simulations], float]
     model_variance: float = 0.0
     validation_loss: float | None = None
+    held_mismatch: Array | float = 0.0  # of each simulation, already in `log_likelihood`
 
 
 class Learner(Protocol):

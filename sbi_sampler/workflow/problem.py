@@ -9,6 +9,7 @@ from sbi_sampler.core.priors import Prior
 from sbi_sampler.simulation.compression import Nuisance
 from sbi_sampler.simulation.derivatives import DEFAULT_STEP
 from sbi_sampler.simulation.noise import GaussianNoise, require_finite
+from sbi_sampler.workflow.student_t import StudentT
 
 MOST_PARAMETERS = 200
 MOST_DATA_POINTS = 20_000
@@ -42,6 +43,7 @@ class Problem:
     derived_names: Sequence[str] = ()
     chi2_columns: Mapping[int, tuple[slice, float]] = field(default_factory=dict)
     can_simulate: bool = True
+    student_ts: Sequence[StudentT] = ()
 
     def __post_init__(self) -> None:
         require_finite(self.observation, "The observation")

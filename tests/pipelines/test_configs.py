@@ -147,13 +147,13 @@ def test_check_reports_from_a_few_evaluations(capsys):
     for fact in (
         "varied parameters: 3",
         "data vector toy: 6 points",
-        "differs from likelihood toy",
+        "likelihood toy is the Student-t",
         "likelihood tie has no data vector",
         "will be NaN: toy--absent",
         "100,000 simulations, about",
     ):
         assert fact in report
-    assert project.calls() == 4 and not Path("out put").exists()
+    assert project.calls() == 6 and not Path("out put").exists()
 
 
 @pytest.mark.parametrize(

@@ -89,9 +89,21 @@ def test_a_prior_module_and_a_hidden_likelihood_are_carried():
 
 
 def test_a_student_t_correction_is_reported_and_carried(capsys):
-    chain = Project("Theory StudentT").run()
+    wide = {"a": "-30 0.2 30", "b": "-30 0.3 30"}  # where the Gaussian's chi2 reaches a million
+    chain = Project("Theory StudentT ScaleCuts MiniLike", wide, ScaleCuts={"scale": 9.0}).run()
+    assert "toy is the Student-t -8 ln(1 + chi2 / 7) / 2" in capsys.readouterr().out
+
+    def exact(a, b):
+        return -4 * np.log1p(chi2(model(a, b)) / 7) - chi2(model(a, b)) / 18
+
+    assert_posterior(chain, exact)
+    assert np.allclose(chain["like"], exact(chain["p--a"], chain["p--b"]), atol=0.02)
+
+
+def test_any_other_departure_from_the_gaussian_is_reported_and_carried(capsys):
+    chain = Project("Theory Penalised").run()
     assert "it differs from likelihood toy by up to" in capsys.readouterr().out
-    assert_posterior(chain, lambda a, b: -4 * np.log1p(chi2(model(a, b)) / 7))
+    assert_posterior(chain, lambda a, b: tie(a, b) - chi2(model(a, b)) / 2)
 
 
 def varying_log_likelihood(a, b):
@@ -131,6 +143,7 @@ def test_a_covariance_that_varies_counts_without_a_likelihood_module():
         ("OddKeys", {"sbi": {"theory": "toy/vector"}}, "all of theory, data and covariance"),
         ("OddKeys", {"sbi": ODD_KEYS | {"theory": "toy/label"}}, "toy/label does not hold real"),
         ("OddKeys", {"sbi": ODD_KEYS | {"theory": "toy/product"}}, "has 1 points, not 6"),
+        ("StudentT", {"sbi": {"noise_draws": 1}}, "Likelihood toy is a Student-t"),
         ("Gaussian", {"pipeline": {"likelihoods": "toi"}}, "Did you mean `toy`"),
         ("Gaussian PriorModule", {"PriorModule": {"jitter": 100.0}}, "Likelihood tie differs"),
         ("Gaussian", {"Theory": {"jitter": 0.3}}, "from module Theory on.*data_vector/toy_theory"),
@@ -140,4 +153,4 @@ def test_what_cannot_be_carried_is_refused_by_name(modules, sections, cause):
     project = Project(f"Theory {modules}", **sections)
     with pytest.raises(SbiError, match=cause):
         project.examine()
-    assert project.calls() <= 2
+    assert project.calls() <= 6

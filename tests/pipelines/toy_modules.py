@@ -87,6 +87,12 @@ class StudentT(Gaussian):
         block["likelihoods", "toy_like"] = -4 * np.log1p(block["data_vector", "toy_chi2"] / 7)
 
 
+class Penalised(Gaussian):
+    def do_likelihood(self, block):
+        super().do_likelihood(block)
+        block["likelihoods", "toy_like"] += tie(block["p", "a"], block["p", "b"])
+
+
 class Marginalised(Gaussian):
     """As 2pt_point_mass: a template is marginalised in the inverse covariance alone."""
 

@@ -1,0 +1,54 @@
+"""Likelihoods that are a Student-t in the chi2 of their data.
+
+Far from the peak one cancels nearly all of the Gaussian, so the difference cannot be learned as a
+function of the parameters: its errors there would become false modes.
+"""
+
+from collections.abc import Iterable
+from dataclasses import dataclass
+
+import numpy as np
+from scipy import optimize
+
+from sbi_sampler.core.arrays import Array
+
+# Three numbers are fitted, so two more points test them.
+POINTS_TO_RECOGNISE = 5
+
+
+@dataclass(frozen=True)
+class StudentT:
+    """ln L = -power * ln(1 + chi2 / scale) / 2, where chi2 is of the slice `points` of the data."""
+
+    points: slice
+    power: float
+    scale: float
+
+
+def log_student_t(chi2: Array, power: float, scale: float) -> Array:
+    return -power * np.log1p(chi2 / scale) / 2
+
+
+def excess_over_gaussian(terms: Iterable[StudentT], white_residuals: Array) -> Array:
+    excess = np.zeros(len(white_residuals))
+    for term in terms:
+        chi2 = np.sum(white_residuals[:, term.points] ** 2, axis=1)
+        excess += log_student_t(chi2, term.power, term.scale) + chi2 / 2
+    return excess
+
+
+def fit_student_t(chi2: Array, log_likelihoods: Array) -> tuple[float, float]:
+    """The `power` and `scale` that come closest, up to a constant."""
+    values = log_likelihoods - log_likelihoods.mean()
+
+    def fit(log_scale: float) -> tuple[float, float]:
+        shape = log_student_t(chi2, 1.0, np.exp(log_scale))
+        shape -= shape.mean()
+        power = shape @ values / max(shape @ shape, np.finfo(float).tiny)
+        return float(np.sum((values - power * shape) ** 2)), float(power)
+
+    rough = min(np.arange(-2.0, 30.0), key=fit)
+    best = optimize.minimize_scalar(
+        lambda step: fit(rough + step)[0], bounds=(-1, 1), options={"xatol": 1e-10}
+    )
+    return fit(rough + best.x)[1], float(np.exp(rough + best.x))
