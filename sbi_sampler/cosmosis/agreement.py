@@ -45,7 +45,7 @@ def agreement(reader: PartReader, traces: Sequence[Trace]) -> Agreement | None:
             assert reading.noise is not None
             covariance_varies |= not same(reading.noise.covariance, reader.noise.covariance)
             theirs = reader.log_likelihood(reading, trace.steps[-1].block)
-            rows.append((theirs, reader.log_gaussian(reading, reading.noise)))
+            rows.append((theirs, reader.log_gaussian(reading)))
     pipelines, gaussians = np.reshape([row for row in rows if np.isfinite(row).all()], (-1, 2)).T
     if not len(pipelines):
         return Agreement(0, 0.0, False, covariance_varies)

@@ -25,11 +25,15 @@ from sbi_sampler.simulation.records import Outcome, Request
 
 @dataclass(frozen=True)
 class SimulatorRecipe:
-    """All that a worker needs beside its own copy of the pipeline."""
+    """All that a worker needs beside its own copy of the pipeline.
+
+    `fixed` lists the parts whose covariance need not be read in every run.
+    """
 
     layout: Layout
     observation: Array
     covariances: list[Array | None]
+    fixed: tuple[Part, ...] = ()
 
     def __call__(self, pipeline: Any) -> "PipelineSimulator":
         return PipelineSimulator(pipeline, self)
@@ -75,8 +79,25 @@ class PartReader:
             noise = self._local_noise(block)
         return Reading(shift, theory, noise)
 
-    def log_gaussian(self, reading: Reading, noise: GaussianNoise | None) -> float:
-        """-chi2 / 2, and the change in normalisation if `noise` is not the stored one."""
+    def under_stored_noise(self, reading: Reading) -> Reading:
+        """The theory that is as far from the data, in the stored noise, as this is in its own.
+
+        The mean model then learns a covariance that varies, but for its determinant. As a
+        correction to the stored Gaussian it would cancel most of that, and leave false modes.
+        """
+        assert reading.noise is not None and self.noise is not None and reading.theory is not None
+        if reading.noise is self.noise or np.array_equal(
+            reading.noise.covariance, self.noise.covariance
+        ):
+            return reading
+        white = reading.noise.whiten(reading.theory - self.observation)
+        return replace(
+            reading, theory=self.observation + self.noise.colour(white), noise=self.noise
+        )
+
+    def log_gaussian(self, reading: Reading) -> float:
+        """-chi2 / 2, and the change in normalisation if the noise is not the stored one."""
+        noise = reading.noise
         assert noise is not None and self.noise is not None and reading.theory is not None
         chi2 = noise.chi2(reading.theory - self.observation)
         return -float(chi2 + noise.log_determinant - self.noise.log_determinant) / 2
@@ -85,7 +106,7 @@ class PartReader:
         """The pipeline's own or, if it has none, that of the covariance at this point."""
         if self.part.terms:
             return sum_of_terms(last_block, self.part.terms)
-        return self.log_gaussian(reading, reading.noise)
+        return self.log_gaussian(reading)
 
     def _local_noise(self, block: DataBlock) -> GaussianNoise:
         part = self.part
@@ -104,6 +125,7 @@ class PipelineSimulator:
     def __init__(self, pipeline: Any, recipe: SimulatorRecipe) -> None:
         self._pipeline, self._layout = pipeline, recipe.layout
         self._modules, self._readers = simulated_modules(pipeline), recipe.readers()
+        self._fixed = recipe.fixed
         is_redrawn = self._layout.redraw_from is not None and self._layout.draws > 1
         self._redrawer = Redrawer(self._modules, self._layout) if is_redrawn else None
 
@@ -129,8 +151,10 @@ class PipelineSimulator:
             for reader in self._readers:
                 part = reader.part
                 if part.read_after == index:
-                    # Without draws, a covariance that varies shows in the pipeline's likelihood.
-                    needs_covariance = bool(layout.draws or not part.terms)
+                    # If a "fixed" one varies after all, the pipeline's likelihood shows it.
+                    needs_covariance = bool(
+                        layout.draws or not part.terms or part not in self._fixed
+                    )
                     readings[part] = reader.read(block, with_covariance=needs_covariance)
                 if part.simulation and part.simulated_by == index:
                     simulations[part] = read_vector(block, part.simulation, part.size)
@@ -148,10 +172,12 @@ class PipelineSimulator:
             if reader.part.simulation:
                 draws.append(np.atleast_2d(simulations[reader.part]) - reading.shift)
                 continue
-            noise = reading.noise if layout.draws else reader.noise
-            assert noise is not None and reading.theory is not None
-            draws.append(noise.draw(reading.theory, layout.draws, rng))
-            mismatch += reader.log_likelihood(reading, block) - reader.log_gaussian(reading, noise)
+            log_likelihood = reader.log_likelihood(reading, block)
+            if not layout.draws:
+                reading = readings[reader.part] = reader.under_stored_noise(reading)
+            assert reading.noise is not None and reading.theory is not None
+            draws.append(reading.noise.draw(reading.theory, layout.draws, rng))
+            mismatch += log_likelihood - reader.log_gaussian(reading)
         theories = [t for part in layout.parts if (t := readings[part].theory) is not None]
         return Outcome(
             theory=np.concatenate(theories) if layout.has_theory else None,

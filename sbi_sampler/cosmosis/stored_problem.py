@@ -22,7 +22,9 @@ _CARRIED = "the difference is learned and added"
 def stored_recipe(store: Store) -> SimulatorRecipe:
     layout = Layout.from_json(store.manifest["layout"])
     covariances = [store.arrays.get(f"covariance_{i}") for i in range(len(layout.parts))]
-    return SimulatorRecipe(layout, store.arrays["observation"], covariances)
+    compared = zip(layout.parts, _agreements(store), strict=True)
+    fixed = tuple(part for part, item in compared if item and not item.covariance_varies)
+    return SimulatorRecipe(layout, store.arrays["observation"], covariances, fixed)
 
 
 def stored_problem(store: Store, compression: CompressionChoices | None = None) -> Problem:

@@ -117,6 +117,14 @@ def test_a_covariance_that_varies_is_noticed_and_used(capsys):
     assert_posterior(chain, varying_log_likelihood)
 
 
+def test_a_covariance_that_varies_leaves_only_its_determinant_as_a_correction():
+    found = Project("Theory VaryingCovariance").examine()
+    outcomes = [found.simulate([a, 1.8]) for a in (-0.9, 1.5)]
+    assert outcomes[1].mismatch - outcomes[0].mismatch == pytest.approx(-6 * 2.4)
+    stored = chi2(outcomes[1].theory, DATA, found.recipe.covariances[0])
+    assert stored == pytest.approx(chi2(model(1.5, 1.8)) / np.exp(3))
+
+
 def test_draws_follow_a_covariance_that_varies():
     found = Project("Theory VaryingCovariance", sbi={"noise_draws": 4000}).examine()
     first, second = found.simulate([1.0, 0.0]), found.simulate([-0.5, 1.0])
