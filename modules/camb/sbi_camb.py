@@ -7,6 +7,7 @@ from cosmosis.runtime import logs
 
 from sbi_sampler.core.errors import SbiError
 from sbi_sampler.cosmosis import shear_blocks as blocks
+from sbi_sampler.cosmosis.module_options import read_options
 from sbi_sampler.cosmosis.shear_blocks import COSMOLOGY, HALO
 from sbi_sampler.theory.matter_power import (
     CambFailure,
@@ -38,7 +39,7 @@ class Config:
 
 
 def setup(options: DataBlock) -> Config:
-    chosen = blocks.read_options(
+    chosen = read_options(
         options, halofit_version=HaloModel.version, other_parameters="", **asdict(CambSettings())
     )
     version, others = chosen.pop("halofit_version"), chosen.pop("other_parameters")

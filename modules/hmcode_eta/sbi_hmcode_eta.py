@@ -3,11 +3,12 @@
 from cosmosis.datablock import DataBlock
 
 from sbi_sampler.cosmosis import shear_blocks as blocks
+from sbi_sampler.cosmosis.module_options import read_options
 from sbi_sampler.theory.matter_power import hmcode_eta
 
 
 def setup(options: DataBlock) -> str:
-    others = blocks.read_options(options, other_parameters="")["other_parameters"]
+    others = read_options(options, other_parameters="")["other_parameters"]
     blocks.check_parameters(blocks.HALO, ["a"], (), others)
     return blocks.HALO
 

@@ -8,6 +8,7 @@ from cosmosis.datablock import DataBlock
 from sbi_sampler.core.arrays import Array
 from sbi_sampler.core.errors import SbiError
 from sbi_sampler.cosmosis import shear_blocks as blocks
+from sbi_sampler.cosmosis.module_options import read_options
 from sbi_sampler.theory.redshift_distribution import shifted
 from sbi_sampler.theory.surveys import load_shift_covariance
 
@@ -21,7 +22,7 @@ class Config:
 
 
 def setup(options: DataBlock) -> Config:
-    chosen = blocks.read_options(options, covariance="", sample="source", other_parameters="")
+    chosen = read_options(options, covariance="", sample="source", other_parameters="")
     covariance, sample = chosen["covariance"], chosen["sample"]
     cholesky = np.linalg.cholesky(load_shift_covariance(covariance)) if covariance else None
     names = blocks.per_bin_names(SHIFTS, "uncorr_bias_" if covariance else "bias_", sample)

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from cosmosis.datablock import DataBlock
 
 from sbi_sampler.cosmosis import shear_blocks as blocks
+from sbi_sampler.cosmosis.module_options import read_options
 from sbi_sampler.cosmosis.shear_blocks import COSMOLOGY
 from sbi_sampler.theory.alignments import Alignments
 from sbi_sampler.theory.limber import MULTIPOLES, shear_spectra, with_multiplicative_bias
@@ -20,9 +21,7 @@ class Config:
 
 
 def setup(options: DataBlock) -> Config:
-    chosen = blocks.read_options(
-        options, sample="source", multiplicative_bias=True, other_parameters=""
-    )
+    chosen = read_options(options, sample="source", multiplicative_bias=True, other_parameters="")
     others = chosen.pop("other_parameters")
     config = Config(**chosen)
     blocks.check_flat_prior()

@@ -3,6 +3,7 @@
 from cosmosis.datablock import DataBlock
 
 from sbi_sampler.cosmosis import shear_blocks as blocks
+from sbi_sampler.cosmosis.module_options import read_options
 from sbi_sampler.theory.redshift_distribution import RedshiftDistribution
 from sbi_sampler.theory.surveys import load_redshift_distribution
 
@@ -10,7 +11,7 @@ Config = tuple[str, RedshiftDistribution]
 
 
 def setup(options: DataBlock) -> Config:
-    chosen = blocks.read_options(options, nz_file=str, sample="source")
+    chosen = read_options(options, nz_file=str, sample="source")
     return chosen["sample"], load_redshift_distribution(chosen["nz_file"], chosen["sample"])
 
 

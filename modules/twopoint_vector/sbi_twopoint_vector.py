@@ -8,11 +8,12 @@ from cosmosis.datablock import DataBlock, option_section
 from cosmosis.runtime import logs
 
 from sbi_sampler.core.arrays import Array
+from sbi_sampler.core.covariance import checked_covariance
 from sbi_sampler.core.errors import SbiError
 from sbi_sampler.cosmosis import shear_blocks as blocks
+from sbi_sampler.cosmosis.module_options import names_in, read_options
 from sbi_sampler.theory import scale_cuts, surveys
 from sbi_sampler.theory.correlation_functions import ANGLES
-from sbi_sampler.theory.covariance import checked_covariance
 from sbi_sampler.theory.twopoint_layout import (
     Measurement,
     angular_nodes,
@@ -31,9 +32,9 @@ class Config:
 
 
 def setup(options: DataBlock) -> Config:
-    names = blocks.names_in(options, option_section)
+    names = names_in(options, option_section)
     cuts = [name for name in names if name.startswith(scale_cuts.PREFIX)]
-    chosen = blocks.read_options(
+    chosen = read_options(
         options,
         data_file=str,
         name="xipm",

@@ -3,11 +3,12 @@
 from cosmosis.datablock import DataBlock
 
 from sbi_sampler.cosmosis import shear_blocks as blocks
+from sbi_sampler.cosmosis.module_options import read_options
 from sbi_sampler.theory.correlation_functions import ANGLES, correlation_functions
 
 
 def setup(options: DataBlock) -> str:
-    return blocks.read_options(options, input_section_name="shear_cl")["input_section_name"]
+    return read_options(options, input_section_name="shear_cl")["input_section_name"]
 
 
 def execute(block: DataBlock, input_section: str) -> int:

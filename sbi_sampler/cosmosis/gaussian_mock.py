@@ -17,8 +17,8 @@ from sbi_sampler.core.options import require_known
 from sbi_sampler.core.seeds import generator
 from sbi_sampler.cosmosis import running
 from sbi_sampler.cosmosis.gaussian_like import NamedVectors, required_key
+from sbi_sampler.cosmosis.module_options import read_options
 from sbi_sampler.cosmosis.prepared import PlaceInPipeline, read_prepared
-from sbi_sampler.cosmosis.shear_blocks import read_options
 from sbi_sampler.simulation.noise import GaussianNoise, require_finite
 
 

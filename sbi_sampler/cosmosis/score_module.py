@@ -15,9 +15,9 @@ from sbi_sampler.core.options import require_known
 from sbi_sampler.cosmosis import running
 from sbi_sampler.cosmosis.fingerprint import prior_labels
 from sbi_sampler.cosmosis.gaussian_like import GaussianLike, NamedVectors
+from sbi_sampler.cosmosis.module_options import read_options
 from sbi_sampler.cosmosis.prepared import PlaceInPipeline
 from sbi_sampler.cosmosis.priors import pipeline_prior
-from sbi_sampler.cosmosis.shear_blocks import read_options
 from sbi_sampler.simulation.compression import FORMS, NUISANCES, LinearSummary, ScoreCompression
 from sbi_sampler.simulation.derivatives import DEFAULT_STEP, finite_differences
 from sbi_sampler.simulation.noise import GaussianNoise

@@ -1,4 +1,4 @@
-"""How the theory modules talk to CosmoSIS: strict options and parameters, and CSL's sections."""
+"""How the theory modules talk to CosmoSIS: strict parameters, and CSL's sections."""
 
 from collections.abc import Collection, Iterable
 from difflib import get_close_matches
@@ -7,12 +7,13 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-from cosmosis.datablock import DataBlock, option_section
+from cosmosis.datablock import DataBlock
 from cosmosis.runtime.pipeline import LikelihoodPipeline
 
 from sbi_sampler.core.arrays import Array
 from sbi_sampler.core.errors import SbiError
-from sbi_sampler.cosmosis.setup_errors import shorten_setup_errors
+from sbi_sampler.core.options import NEAR_MISS, suggestion
+from sbi_sampler.cosmosis.module_options import module_label
 from sbi_sampler.theory.power_grid import PowerGrid
 from sbi_sampler.theory.redshift_distribution import RedshiftDistribution
 
@@ -20,45 +21,7 @@ COSMOLOGY = "cosmological_parameters"
 HALO = "halo_model_parameters"
 XI_SECTIONS = ("shear_xi_plus", "shear_xi_minus")
 
-_COSMOSIS_OPTIONS = {"file", "function", "setup", "cleanup"}
-_TYPE_NAMES = {bool: "T or F", int: "a whole number", float: "a number", str: "text"}
 _CURVED = "The built-in theory chain is for flat space: fix omega_k at 0, or use CSL's modules."
-
-
-def read_options(options: DataBlock, **defaults: Any) -> dict[str, Any]:
-    """The module's options, refusing any that `defaults` does not name.
-
-    In place of a default, a type marks a required option. A tuple stands for several numbers, as
-    many as it holds, and gives None when the option is absent.
-    """
-    shorten_setup_errors()
-    inherited = set(names_in(options, "_cosmosis_default_section"))
-    for name in names_in(options, option_section):
-        if name not in {*defaults, *inherited, *_COSMOSIS_OPTIONS}:
-            raise SbiError(f"{_module()} has no option {name}.{_suggestion(name, defaults)}")
-    return {name: _read_option(options, name, default) for name, default in defaults.items()}
-
-
-def names_in(block: DataBlock, section: str) -> list[str]:
-    return [name for _, name in block.keys(section)] if block.has_section(section) else []
-
-
-def _read_option(options: DataBlock, name: str, default: Any) -> Any:
-    if not options.has_value(option_section, name):
-        if isinstance(default, type):
-            raise SbiError(f"{_module()} needs the option {name}.")
-        return None if isinstance(default, tuple) else default
-    value = options[option_section, name]
-    if isinstance(default, tuple):
-        if np.shape(value) != (len(default),):
-            raise SbiError(f"{_module()} {name} must be {len(default)} numbers, not {value}.")
-        return np.asarray(value, dtype=float)
-    kind = default if isinstance(default, type) else type(default)
-    if kind is float and type(value) is int:
-        return float(value)
-    if type(value) is not kind:
-        raise SbiError(f"{_module()} {name} must be {_TYPE_NAMES[kind]}, not {value}.")
-    return value
 
 
 def values_in(section: str) -> list[str]:
@@ -79,18 +42,19 @@ def check_parameters(
         if any(fnmatchcase(f"{given}/{name}", pattern) for pattern in others.lower().split()):
             continue
         if given == section and name not in supported:
-            problem = f"does not support {section}/{name}.{_suggestion(name, supported)}"
+            problem = f"does not support {section}/{name}. {suggestion(name, supported, NEAR_MISS)}"
         elif given != section and get_close_matches(given, [section], cutoff=0.85):
             problem = f"reads [{section}], but the values file has [{given}]."
         else:
             continue
         raise SbiError(
-            f"{_module()} {problem} If another module reads it, add "
-            f"`other_parameters = {given}/{name}` to {_module()}."
+            f"{module_label()} {problem} If another module reads it, add "
+            f"`other_parameters = {given}/{name}` to {module_label()}."
         )
     missing = [name for name in required if name not in values_in(section)]
     if missing and follows_only_our_modules():
-        raise SbiError(f"{_module()} needs {', '.join(missing)} in the values file's [{section}].")
+        names = ", ".join(missing)
+        raise SbiError(f"{module_label()} needs {names} in the values file's [{section}].")
 
 
 def follows_only_our_modules() -> bool:
@@ -142,18 +106,6 @@ def _earlier_modules() -> list[Any]:
         return []
     modules = LikelihoodPipeline.pipeline_being_set_up[-1].modules
     return modules[: [m.name for m in modules].index(LikelihoodPipeline.module_being_set_up[-1])]
-
-
-def _module() -> str:
-    names = LikelihoodPipeline.module_being_set_up
-    return f"[{names[-1]}]" if names else "The module"
-
-
-def _suggestion(name: str, known: Collection[str]) -> str:
-    close = get_close_matches(name, list(known), n=1, cutoff=0.8)
-    if close and not name[-1].isdigit():
-        return f" Did you mean {close[0]}?"
-    return f" It takes: {', '.join(known) or 'none'}."
 
 
 def read_numbers(

@@ -4,10 +4,8 @@ import numpy as np
 from scipy import linalg
 
 from sbi_sampler.core.arrays import Array
+from sbi_sampler.core.covariance import checked_factor
 from sbi_sampler.core.errors import SbiError
-
-# Published matrices are symmetric only to the accuracy of their integrals: 0.017 for KiDS-1000.
-_MOST_ASYMMETRY = 0.05
 
 
 class GaussianNoise:
@@ -18,19 +16,7 @@ class GaussianNoise:
 
     def __init__(self, covariance: Array, size: int | None = None, name: str = "the data") -> None:
         self.covariance = covariance = np.atleast_2d(np.asarray(covariance, float))
-        self.size = size = len(covariance) if size is None else size
-        if covariance.shape != (size, size):
-            shape = " x ".join(map(str, covariance.shape))
-            raise SbiError(f"The covariance of {name} is {shape}, but there are {size} points.")
-        if not np.isfinite(covariance).all():
-            raise SbiError(f"The covariance of {name} holds a NaN or an infinity.")
-        try:
-            self._factor = linalg.cholesky(covariance, lower=True, check_finite=False)
-        except linalg.LinAlgError:
-            raise SbiError(f"The covariance of {name} is not positive definite.") from None
-        sigma = np.sqrt(np.diag(covariance))
-        if (np.abs(covariance - covariance.T) / sigma > _MOST_ASYMMETRY * sigma[:, None]).any():
-            raise SbiError(f"The covariance of {name} is not symmetric.")
+        self._factor, self.size = checked_factor(covariance, name, size), len(covariance)
         self.log_determinant = 2 * float(np.log(np.diag(self._factor)).sum())
 
     def draw(self, mean: Array, count: int, rng: np.random.Generator) -> Array:

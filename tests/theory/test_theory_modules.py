@@ -59,7 +59,7 @@ def test_two_bins_with_shifts_and_multiplicative_bias(run, two_bin_file, tmp_pat
         ({}, {f"{COSMOLOGY}.omega_k": "0.01"}, "flat space"),
         ({}, {f"{COSMOLOGY}.S_8": "0.8"}, "has sigma_8 and s_8"),
         ({}, {f"{COSMOLOGY}.sigma_8": None}, "exactly one of"),
-        ({}, {f"{COSMOLOGY}.m_nu": "0.1"}, "Did you mean mnu"),
+        ({}, {f"{COSMOLOGY}.m_nu": "0.1"}, "Did you mean `mnu`"),
         ({}, {f"{COSMOLOGY}.h0": None}, "needs h0"),
         ({}, {"halo_model_parameters.logT_AGN": "7.8"}, "not support halo_model_parameters/logt"),
         ({"camb.halofit_version": "mead2020"}, {}, "not support halo_model_parameters/a"),
@@ -69,7 +69,7 @@ def test_two_bins_with_shifts_and_multiplicative_bias(run, two_bin_file, tmp_pat
         ({}, {"intrinsic_alignment_parameters.a2": "1"}, "not support intrinsic.*/a2"),
         ({}, {"shear_calibration_parameters.m1": "0"}, "needs m2, m3, m4, m5"),
         ({}, {"shear_calibration_parameter.m1": "0"}, r"has \[shear_calibration_parameter\]"),
-        ({"camb.k_max": "5"}, {}, "no option k_max. Did you mean kmax"),
+        ({"camb.k_max": "5"}, {}, "no option k_max. Did you mean `kmax`"),
         ({"camb.nz": "many"}, {}, "whole number"),
         ({"camb.nz": "2"}, {}, "nz from 4"),
         ({"camb.halofit_version": "takahashi"}, {}, "must be one of"),
@@ -116,7 +116,7 @@ def test_absent_release_files_name_the_command(build, tmp_path, monkeypatch):
 def test_module_descriptions_list_the_real_options(build, repo, name):
     description = yaml.safe_load((repo / "modules" / name / "module.yaml").read_text())
     assert (repo / "modules" / name / description["interface"]).is_file()
-    with pytest.raises(SbiError, match="It takes: ") as refusal:
+    with pytest.raises(SbiError, match="Choose from: ") as refusal:
         build("demo", {"pipeline.modules": name, f"{name}.qqq": "1"})
-    options = str(refusal.value).split("It takes: ")[1].rstrip(".").split(", ")
+    options = str(refusal.value).split("Choose from: ")[1].rstrip(".").split(", ")
     assert {key for key in description["params"] if "angle_range" not in key} == set(options)

@@ -1,8 +1,8 @@
 import numpy as np
 import pytest
 
+from sbi_sampler.core.covariance import checked_covariance
 from sbi_sampler.core.errors import SbiError
-from sbi_sampler.theory.covariance import checked_covariance
 from sbi_sampler.theory.twopoint_file import read_measurement, read_redshift_distribution
 
 
@@ -34,7 +34,7 @@ def spoil_first_value(file):
         (spoil_first_value, "data in .* NaN"),
         (lambda file: file["COVMAT"].data.__setitem__((5, 5), -1), "not positive definite"),
         (lambda file: file["COVMAT"].data.__setitem__((5, 6), 2), "not symmetric"),
-        (lambda file: file["COVMAT"].data.__setitem__((5, 6), np.nan), "covariance in .* NaN"),
+        (lambda file: file["COVMAT"].data.__setitem__((5, 6), np.nan), "covariance of .* NaN"),
         (lambda file: file["COVMAT"].header.set("STRT_2", 20), "does not cover"),
         (lambda file: file.pop("COVMAT"), "no extension COVMAT"),
         (lambda file: [file.pop("xip"), file.pop("xim")], "holds no xi"),
