@@ -10,18 +10,11 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> int:
-    from sbi_sampler.core.errors import SbiError
     from sbi_sampler.cosmosis.merging import merged_store
-    from sbi_sampler.cosmosis.run_folder import STORE, claim, named_run_folder
-    from sbi_sampler.simulation.store import MANIFEST, Store
+    from sbi_sampler.cosmosis.run_folder import STORE, claim, named_run_folder, named_store
+    from sbi_sampler.simulation.store import Store
 
-    stores = {}
-    for path in args.runs:
-        folder = path if (path / MANIFEST).exists() else named_run_folder(path) / STORE
-        if not folder.exists():
-            raise SbiError(f"{path} is not a run: there is no {folder}.")
-        stores[str(path)] = Store.open(folder)
-
+    stores = {str(path): named_store(path) for path in args.runs}
     target = named_run_folder(args.out) / STORE
     with claim(target.parent):
         if target.exists():  # what is there already is never dropped

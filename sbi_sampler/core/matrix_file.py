@@ -1,6 +1,7 @@
-"""Vectors and matrices that users keep in text or .npy files."""
+"""Vectors and matrices that users keep in text, .npy or .npz files."""
 
 import re
+import zipfile
 from pathlib import Path
 
 import numpy as np
@@ -17,25 +18,45 @@ def read_matrix(path: str | Path) -> Array:
     """Read finite numbers as float64. A text file with one row or one column gives a vector.
 
     Text is UTF-8, one row a line, separated by spaces, tabs, commas or semicolons; `#` starts a
-    comment.
+    comment. Of a .npz, such as a mock observation, the array `data` is read.
     """
     path = Path(path)
     try:
-        if path.suffix.lower() == ".npy":
-            values = np.load(path, allow_pickle=False).astype(float, casting="same_kind")
+        if path.suffix.lower() in (".npy", ".npz"):
+            values = _load_array(path).astype(float, casting="same_kind")
         else:
             values = _parse_table(path.read_text(encoding="utf-8-sig"), path)
     except OSError as error:
         raise SbiError(f"Cannot read {path}: {error.strerror or error}.") from None
     except UnicodeDecodeError:
         raise SbiError(f"{path} is not UTF-8 text. Save it as UTF-8, or as .npy.") from None
-    except (ValueError, TypeError, EOFError):
-        raise SbiError(f"{path} is not a .npy array of real numbers.") from None
+    except (ValueError, TypeError, EOFError, zipfile.BadZipFile):
+        raise SbiError(f"{path} is not a {path.suffix} array of real numbers.") from None
     if values.size == 0:
         raise SbiError(f"{path} holds no numbers.")
     if not np.isfinite(values).all():
         raise SbiError(f"{path} holds NaN or infinite values.")
     return values
+
+
+def read_vector(path: Path) -> Array:
+    values = read_matrix(path)
+    if values.squeeze().ndim > 1:
+        raise SbiError(
+            f"{path} holds a {' x '.join(map(str, values.shape))} table. Give one row or one "
+            "column, with no index and with decimal points."
+        )
+    return values.ravel()
+
+
+def _load_array(path: Path) -> Array:
+    with path.open("rb") as file:
+        loaded = np.load(file, allow_pickle=False)
+        if isinstance(loaded, np.ndarray):
+            return loaded
+        if "data" not in loaded:
+            raise SbiError(f"{path} has no array named data. It has: {', '.join(loaded)}.")
+        return np.asarray(loaded["data"])
 
 
 def _parse_table(text: str, path: Path) -> Array:

@@ -9,7 +9,7 @@ from typing import BinaryIO
 from sbi_sampler.core.errors import SbiError
 from sbi_sampler.core.files import lock, unused_path
 from sbi_sampler.cosmosis.fingerprint import Fingerprint
-from sbi_sampler.simulation.store import Store, read_manifest
+from sbi_sampler.simulation.store import MANIFEST, Store, read_manifest
 
 log = logging.getLogger(__name__)
 
@@ -24,6 +24,15 @@ def run_folder_of(chain: Path | str) -> Path:
 def named_run_folder(run: Path) -> Path:
     """A user names a run by its chain or by its folder."""
     return run if run.suffix == SUFFIX else run_folder_of(run)
+
+
+def named_store(run: Path) -> Store:
+    """The store of a run that is named as above, or by the store's own folder."""
+    is_store = (run / MANIFEST).exists() or not run.name
+    folder = run if is_store else named_run_folder(run) / STORE
+    if not folder.exists():
+        raise SbiError(f"{run} is not a run: there is no {folder}.")
+    return Store.open(folder)
 
 
 def claim(folder: Path) -> BinaryIO:

@@ -11,7 +11,6 @@ import numpy as np
 from cosmosis.runtime import logs, process_pool
 from cosmosis.samplers.sampler import ParallelSampler
 
-from sbi_sampler.core.files import write_error
 from sbi_sampler.cosmosis import chain
 from sbi_sampler.cosmosis.executors import Executors
 from sbi_sampler.cosmosis.exits import errors_end_the_job, report_crashes
@@ -24,7 +23,6 @@ from sbi_sampler.cosmosis.run_store import open_store
 from sbi_sampler.cosmosis.score_module import compressors_in
 from sbi_sampler.cosmosis.stages import next_step, run_stage, waiting_simulations
 from sbi_sampler.cosmosis.stored_problem import describe, stored_problem, stored_recipe
-from sbi_sampler.report.constraints import constraints_table
 from sbi_sampler.report.progress import log_to_console
 from sbi_sampler.simulation.store import Store
 from sbi_sampler.workflow.posterior import Posterior
@@ -44,7 +42,8 @@ class SbiSampler(ParallelSampler):
         if self.is_master():
             with self._ending_on_error():
                 self._settings = read_settings(self.ini)
-            self._add_metadata(chain.settings_metadata(self._settings))
+            names = self.pipeline.output_names()
+            self._writer = chain.ChainWriter(self.output, names, self._settings, self._pending)
 
     def is_converged(self) -> bool:
         return self._is_done
@@ -88,30 +87,11 @@ class SbiSampler(ParallelSampler):
             return store, run_stage(problem, settings, store, executor)
 
     def _write(self, posterior: Posterior, store: Store) -> None:
-        names = [name.lower() for name in self.pipeline.output_names()]
-        rows, blind = chain.chain_rows(self.pipeline, posterior), self._settings.blind
-        truth = {} if blind else store.manifest["truth"]
-        self._add_metadata(chain.result_metadata(posterior, store, truth))
-        try:
-            for row in rows:  # FITS output needs NumPy's own scalars
-                self.output.parameters(row)
-            self.output.flush()
-            if self._pending:
-                root, prior = self._pending.folder / "getdist", posterior.target.prior
-                chain.write_getdist(root, names, rows, prior, blind=blind)
-                self._pending.store_id = store.manifest["id"]
-        except OSError as error:
-            raise write_error(self._folder or Path(), error) from None
-
+        store_id, truth = store.manifest["id"], store.manifest["truth"]
+        log_posterior = self._writer.write(posterior, store_id, truth, self.pipeline.prior)
         hints = self.distribution_hints  # for the next sampler
-        hints.set_from_sample(posterior.samples, rows[:, -2])
+        hints.set_from_sample(posterior.samples, log_posterior)
         hints.set_cov(np.atleast_2d(hints.get_cov()))
-        for line in [] if blind else constraints_table(names, rows[:, : len(names)], truth=truth):
-            log.info(line)
-
-    def _add_metadata(self, metadata: dict) -> None:
-        for key, value in metadata.items():
-            self.output.metadata(key, value)
 
     def _mark_plan(self, store: Store) -> None:
         """For a job script, which must know whether to submit the simulation stage again."""

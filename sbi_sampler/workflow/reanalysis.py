@@ -10,12 +10,31 @@ from sbi_sampler.core.errors import SbiError
 from sbi_sampler.core.seeds import generator
 from sbi_sampler.simulation.records import Batch, Outcome, Request, SerialExecutor
 from sbi_sampler.simulation.store import Store
-from sbi_sampler.workflow.campaign import DESIGN
+from sbi_sampler.workflow.campaign import DESIGN, MATCHED
 from sbi_sampler.workflow.posterior import Posterior
 from sbi_sampler.workflow.problem import Problem
 from sbi_sampler.workflow.rounds import run_rounds
 from sbi_sampler.workflow.schedule import fewest_simulations
 from sbi_sampler.workflow.settings import Settings
+
+
+def finished_simulations(store: Store) -> tuple[Array, list[Outcome]]:
+    """Those with independent noise. The model's failures count, but not the machine's."""
+    rows = [
+        (request.theta, outcome)
+        for batch in store.batches.values()
+        if not batch.purpose.startswith(MATCHED)
+        for request in batch.requests
+        if (outcome := store.outcomes.get(request.index)) and not outcome.lost
+    ]
+    if all(outcome.failure is not None for _, outcome in rows):
+        raise SbiError(f"{store.folder} holds no simulation that worked.")
+    return np.array([theta for theta, _ in rows]), [outcome for _, outcome in rows]
+
+
+def without_declared_draws(problem: Problem) -> Problem:
+    """Draws from a known Gaussian, such as those of `method = paper`, only approximate it."""
+    return replace(problem, draws=0) if problem.noise_is_declared else problem
 
 
 def analyse_existing(

@@ -1,0 +1,81 @@
+"""Analyse a new observation, scale cut or narrower prior with a run's stored simulations."""
+
+import argparse
+import logging
+import re
+from pathlib import Path
+
+log = logging.getLogger(__name__)
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    # argparse would take a limit such as -1e-3 for an option.
+    parser._negative_number_matcher = re.compile(r"-\.?\d")
+    add = parser.add_argument
+    add("run", metavar="RUN", type=Path, help="the old run's chain, or its .sbi folder")
+    add("-o", "--output", metavar="CHAIN", type=Path, help="default: RUN_infer_N.txt, a free name")
+    add("--observation", metavar="FILE", type=Path, help="text, .npy, or a mock's .npz")
+    for flag, text in (("--keep", "use only these points"), ("--drop", "leave these points out")):
+        text += ", counted from 0: such as 0-8 12"
+        add(flag, metavar="POINTS", nargs="+", action="extend", default=[], help=text)
+    add("--mask", metavar="FILE", type=Path, help="1 for each stored point to keep, otherwise 0")
+    for flag, numbers, text in (
+        ("--limit", ("LOW", "HIGH"), "narrow the range of section/name"),
+        ("--gaussian", ("MEAN", "SIGMA"), "replace the prior of section/name, within its range"),
+    ):
+        add(flag, metavar=("NAME", *numbers), nargs=3, action="append", default=[], help=text)
+    add("--seed", type=int, help="for the training and the samples (default: 0)")
+    add("--samples", type=int, metavar="N", help="rows in the chain (default: 6000)")
+    add("--device", help="auto, cpu or gpu")
+    add("--blind", action=argparse.BooleanOptionalAction, help="default: as the old run was")
+
+
+def run(args: argparse.Namespace) -> int:
+    from sbi_sampler.core.matrix_file import read_vector
+    from sbi_sampler.cosmosis import data_changes, infer_run
+    from sbi_sampler.cosmosis.options import SamplerSettings
+    from sbi_sampler.cosmosis.prior_changes import with_narrower_prior
+    from sbi_sampler.cosmosis.redaction import Redaction
+    from sbi_sampler.cosmosis.run_folder import named_store
+    from sbi_sampler.cosmosis.stored_problem import stored_problem
+    from sbi_sampler.report.progress import log_to_console
+    from sbi_sampler.workflow.reanalysis import (
+        analyse_existing,
+        finished_simulations,
+        without_declared_draws,
+    )
+
+    log_to_console()
+    store = named_store(args.run)
+    output = infer_run.free_output(store, args.output)
+    blind = infer_run.was_blind(store) if args.blind is None else args.blind
+    options = {"seed": args.seed, "samples": args.samples, "device": args.device}
+    settings = SamplerSettings.from_options({**options, "mode": "batch", "blind": blind})
+    problem = without_declared_draws(stored_problem(store))
+    problem = with_narrower_prior(problem, args.limit, args.gaussian)
+    keep = data_changes.kept_points(len(problem.observation), args.keep, args.drop, args.mask)
+    theta, outcomes = finished_simulations(store)
+    outcomes = list(map(Redaction(private=False, blind=blind), outcomes))
+
+    observation = problem.observation[keep]
+    if args.observation:
+        observation = data_changes.cut_to(keep, read_vector(args.observation), args.observation)
+    if args.observation or not keep.all():
+        problem, outcomes = data_changes.with_data(store, problem, outcomes, keep, observation)
+    if waiting := len(store.unfinished()):
+        log.warning(f"{waiting} planned simulations have not finished, and are left out.")
+    log.info(f"{len(theta)} stored simulations, {keep.sum()} of {len(keep)} data points")
+
+    changes = {
+        "observation": args.observation and args.observation.name,
+        "points": not keep.all() and data_changes.as_ranges(keep),
+        "limit": ", ".join(map(" ".join, args.limit)),
+        "gaussian": ", ".join(map(" ".join, args.gaussian)),
+    }
+    truth = {} if args.observation else store.manifest["truth"]
+    with infer_run.new_run(output, problem, settings, changes) as writer:
+        posterior = analyse_existing(problem, settings, theta, outcomes)
+        writer.write(posterior, store.manifest["id"], truth)
+    log.info(f"wrote {output}")
+    log.log(logging.INFO if posterior.converged else logging.WARNING, posterior.verdict)
+    return 0
