@@ -100,15 +100,17 @@ def _require_portable(store: Store, worked: Sequence[Outcome]) -> None:
     for reader, points in zip(recipe.readers(), recipe.layout.slices, strict=True):
         if reader.noise and not reader.part.simulation:
             chi2 += reader.noise.chi2(vectors[:, points] - reader.observation)
-    if not varies(np.array([outcome.mismatch for outcome in worked]), -chi2 / 2):
-        return
     pairs = zip(recipe.layout.parts, store.manifest["agreements"], strict=True)
     declared = [(part.name, found) for part, found in pairs if found]
+    # Without draws, a covariance that varies is folded into the theory, about the old data.
+    is_folded = not recipe.layout.draws and any(a["covariance_varies"] for _, a in declared)
+    if not (is_folded or varies(np.array([outcome.mismatch for outcome in worked]), -chi2 / 2)):
+        return
     # The first points may all have agreed, and then any part can be the cause.
     names = [name for name, a in declared if a["covariance_varies"] or not a["is_constant"]]
     raise SbiError(
         f"The likelihood of {' or '.join(names or dict(declared))} is not a Gaussian with a fixed "
-        "covariance, and the stored difference (`mismatch`) holds only for the old data. A new "
+        "covariance, and the store holds the difference only for the old data. A new "
         "observation or cut needs a new run; a narrower prior does not."
     )
 

@@ -254,3 +254,9 @@ def test_a_wider_gaussian_is_refused(toy, command):
     gaussian = {"family": "truncnorm", "arguments": [-5, 5, 0, 0.2]}
     rewrite_store(toy, prior=toy.store().manifest["prior"] | {"toy--a": gaussian})
     assert "wider than the stored" in command("infer", OLD, "--gaussian", "toy/a", 0, 0.3)[2]
+
+
+def test_a_covariance_that_varies_is_refused_even_with_no_mismatch(toy, command):
+    agreement = toy.store().manifest["agreements"][0]
+    rewrite_store(toy, agreements=[agreement | {"covariance_varies": True}])
+    assert "toy is not a Gaussian with a fixed" in command("infer", OLD, "--drop", 0)[2]
