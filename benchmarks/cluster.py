@@ -38,7 +38,7 @@ def efficiency(folder: Path) -> bool:
         shares[mode] = busy / available
         sizes = [len(batch.requests) for batch in rounds]
         print(f"efficiency on {RANKS} ranks, mode = {mode}: {shares[mode]:.1%}; rounds of {sizes}")
-    return shares["batch"] >= 0.9
+    return min(shares.values()) >= 0.9
 
 
 def idle(folder: Path) -> bool:

@@ -31,7 +31,7 @@ def departs_from_gaussian(examples: Examples) -> bool:
 
 
 def depends_on(residuals: Array, conditions: Array) -> bool:
-    """Whether the mean, size, skew or neighbours' correlation of long vectors follows the conditions.
+    """Whether long vectors' mean, size, skew or neighbours' correlation follows the conditions.
 
     Residuals are replaced by their normal scores, so that heavy tails alone do not count.
     """

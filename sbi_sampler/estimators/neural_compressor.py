@@ -19,7 +19,7 @@ _LEAST_SIGMAS, _LEAST_EXPLAINED, _LEAST_NEW = 4.0, 0.03, 0.1
 
 
 class NeuralCompressor:
-    """Predicts parameters from vectors, and keeps the combinations that it predicts on other rows."""
+    """Predicts parameters from vectors, and keeps the predictions that hold on other rows."""
 
     def __init__(self, device: str) -> None:
         self._device = device
@@ -28,7 +28,7 @@ class NeuralCompressor:
     def fit(
         self, training: Examples, others: Examples, rng: np.random.Generator
     ) -> BatchFunction | None:
-        """In both sets, `conditions` are the vectors, and `x` holds first and then second moments."""
+        """`conditions` are the vectors, and `x` holds first and then second moments."""
         device = start_tensorflow(self._device)
         from sbi_sampler.estimators.flows.ensemble import FlowEnsemble
         from sbi_sampler.estimators.flows.regressor import StackedRegressor

@@ -119,7 +119,7 @@ class ResidualLearner:
         if allow_flows and departs_from_gaussian(examples(core)):
             scatter = self._scatter.fit_fronts(examples(near), rng)
             if scatter.flows and count == 1:
-                # One step of Fisher scoring: under skewed or heavy tails, least squares wastes points.
+                # One step of Fisher scoring: least squares wastes non-Gaussian points.
                 white = (averages - mean.at_points) @ whitening
                 scores = -scatter.flows.score(white, conditions(x)) @ whitening
                 noise = np.linalg.inv(second_moment(scores[near]))

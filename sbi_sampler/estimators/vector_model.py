@@ -65,7 +65,7 @@ def principal_directions(
     least: float = _LEAST_VARIATION,
     most: int = _MOST_DIRECTIONS,
 ) -> tuple[Array, Array]:
-    """The centre near the peak, and `leading` followed by the directions of greatest spread there."""
+    """The centre near the peak, and `leading` followed by the directions of most spread."""
     near = np.argsort(remoteness, kind="stable")[:_MOST_BASIS_ROWS]
     weights = 1 / (1 + (remoteness[near] / dimensions) ** 2)
     centre = np.average(vectors[near], axis=0, weights=weights)

@@ -58,12 +58,17 @@ class Estimate:
         change = np.nan_to_num(change - np.median(change), nan=_MOST_CHANGE)
         return float(change.clip(-_MOST_CHANGE, _MOST_CHANGE).std())
 
-    def count_inside(self, theta: Array) -> int:
-        """How many points are where the posterior, widened by about 40%, has its mass."""
-        reach = 2 * np.quantile(self.focus.remoteness(self.posterior.theta), 0.99)
-        prior = self.target.prior
-        inside = np.all((prior.lower <= theta) & (theta <= prior.upper), axis=1)
-        return int(np.sum(inside & (self.focus.remoteness(theta) <= reach)))
+    def is_covered_by(self, theta: Array) -> bool:
+        """Whether enough points that fit about as well as the posterior's lie around it."""
+        levels = self.focus.log_likelihood(self.posterior.theta)
+        reach = max(2 * (levels.max() - np.quantile(levels, 0.01)), theta.shape[1] + 4)
+        near = theta[np.abs(self.focus.log_likelihood(theta) - levels.max()) <= reach]
+        if len(near) <= theta.shape[1] + 1:
+            return False
+        middle, width = np.median(self.posterior.theta, axis=0), self.posterior.theta.std(axis=0)
+        return bool(
+            np.all((near.min(axis=0) < middle + width) & (middle - width < near.max(axis=0)))
+        )
 
 
 def learn_posterior(

@@ -119,9 +119,7 @@ class _Run:
                 # A small round moves the posterior little, however wrong it is.
                 tolerance *= min(1.0, np.sqrt(len(fresh) / len(previous.indices) / _USUAL_GROWTH))
             # Without a simulator to go and look, a model that extrapolates cannot be trusted.
-            covered = (
-                self._problem.can_simulate or estimate.count_inside(data.theta) > len(prior) + 1
-            )
+            covered = self._problem.can_simulate or estimate.is_covered_by(data.theta)
         loss, spent = estimate.learned.validation_loss, self._campaign.spent_so_far
         result = Round(
             spent, movement, bool(movement < tolerance), bool(surprise <= 1), covered, loss

@@ -52,11 +52,11 @@ def choose_schedule(problem: Problem, settings: Settings, *, differentiates: boo
     reserve = (evaluations_needed(problem.prior) + 2) * differentiates
     if settings.method == "paper":
         least = max(100, 10 * count)
-        return Schedule(least, 2000, 1000, 0.0, 24_000, 11_000, 0.5, reserve, ((0.5, 1.0),))
+        return Schedule(least, 2000, 1000, 0.0, 24_000, 11_000, 0.2, reserve, ((0.5, 1.0),))
     size = max(count, 5)
     if problem.draws == 0:
         return Schedule(
-            fewest_simulations(count), 5 * size, 3 * size, 0.3, 60 * size, 200 * size, 0.1, reserve
+            fewest_simulations(count), 5 * size, 3 * size, 0.3, 60 * size, 200 * size, 0.15, reserve
         )
     if problem.draws >= 8:
         least = 2 * count + 30

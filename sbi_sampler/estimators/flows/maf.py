@@ -18,9 +18,9 @@ _MOST_LOG_SCALE = 4.0
 class StackedMaf:
     """Member m has `depths[m]` MADEs, each with its own random order of the variables.
 
-    With `shaped`, a member starts with a *front*: a learned linear map, a shift and a scale that are
-    linear in the conditions, and a skew and a tail weight for each axis. The front has few weights,
-    so it can be learned alone from few points. A spline for each axis then follows the MADEs.
+    With `shaped`, a member starts with a *front*: a learned linear map, a shift and a scale that
+    are linear in the conditions, and a skew and a tail weight for each axis. The front has few
+    weights, so it can be learned alone from few points. A spline for each axis follows the MADEs.
     """
 
     def __init__(
