@@ -17,7 +17,7 @@ from sbi_sampler.estimators.examples import Examples
 from sbi_sampler.estimators.gaussian_process import GaussianProcess, fit_gaussian_process
 from sbi_sampler.estimators.gaussianity import departs_from_gaussian
 from sbi_sampler.estimators.kernel import Kernel
-from sbi_sampler.estimators.scatter import Scatter, ScatterLearner
+from sbi_sampler.estimators.scatter import Scatter, fit_fronts, fit_mades
 
 
 @dataclass(frozen=True)
@@ -81,10 +81,10 @@ class ResidualLikelihood:
 
 
 class ResidualLearner:
-    """Keeps the compiled flows and the last kernel from one round to the next."""
+    """Starts each round from the last one's kernel."""
 
     def __init__(self, prior: Prior, device: str) -> None:
-        self._prior, self._scatter = prior, ScatterLearner(device)
+        self._prior, self._device = prior, device
         self._kernel: Kernel | None = None
 
     def fit(
@@ -117,7 +117,7 @@ class ResidualLearner:
         scatter = Scatter.gaussian(examples(near))
         core = near & (data.remoteness <= np.quantile(data.remoteness[near], 0.8))
         if allow_flows and departs_from_gaussian(examples(core)):
-            scatter = self._scatter.fit_fronts(examples(near), rng)
+            scatter = fit_fronts(examples(near), self._device, rng)
             if scatter.flows and count == 1:
                 # One step of Fisher scoring: least squares wastes non-Gaussian points.
                 white = (averages - mean.at_points) @ whitening
@@ -125,8 +125,8 @@ class ResidualLearner:
                 noise = np.linalg.inv(second_moment(scores[near]))
                 steered = np.where(near[:, None], mean.at_points + scores @ noise, averages)
                 mean = self._fit_mean(data, steered, noise)
-                scatter = self._scatter.fit_fronts(examples(near), rng, scatter)
-            scatter = self._scatter.fit_mades(examples(near), scatter, rng)
+                scatter = fit_fronts(examples(near), self._device, rng, scatter)
+            scatter = fit_mades(examples(near), scatter, self._device, rng)
 
         with_error, without = (
             np.mean(np.sum(((averages - fitted)[core] @ whitening) ** 2, axis=1))

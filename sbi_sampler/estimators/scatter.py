@@ -1,5 +1,6 @@
 """The distribution of whitened residuals: Gaussian, unless held-out rows show otherwise."""
 
+import functools
 import logging
 from dataclasses import dataclass
 from typing import TYPE_CHECKING
@@ -41,39 +42,40 @@ class Scatter:
         return self.flows.log_prob(x, conditions) if self.flows else normal_log_prob(x)
 
 
-class ScatterLearner:
-    """Learns the flows' fronts first and their MADEs second, keeping each only if it helps."""
+def fit_fronts(
+    examples: Examples, device: str, rng: np.random.Generator, start: Scatter | None = None
+) -> Scatter:
+    """The first stage. Like the second, it is kept only if it helps."""
+    flow, ensemble = _compiled(*_widths(examples), (0,) * len(_DEPTHS), device)
+    weights = flow.initial_weights(rng, _weights(start))
+    trained = ensemble.train(weights, examples, rng, learning_rate=2e-2, patience=12)
+    return _better(Scatter.gaussian(examples), trained, examples.groups)
 
-    def __init__(self, device: str) -> None:
-        self._device = device
-        self._ensembles: dict[tuple, tuple[StackedMaf, FlowEnsemble]] = {}
 
-    def fit_fronts(
-        self, examples: Examples, rng: np.random.Generator, start: Scatter | None = None
-    ) -> Scatter:
-        flow, ensemble = self._ensemble(examples, (0,) * len(_DEPTHS))
-        weights = flow.initial_weights(rng, _weights(start))
-        trained = ensemble.train(weights, examples, rng, learning_rate=2e-2, patience=12)
-        return _better(Scatter.gaussian(examples), trained, examples.groups)
+def fit_mades(
+    examples: Examples, fronts: Scatter, device: str, rng: np.random.Generator
+) -> Scatter:
+    flow, ensemble = _compiled(*_widths(examples), _DEPTHS, device)
+    weights = flow.initial_weights(rng, _weights(fronts))
+    trained = ensemble.train(weights, examples, rng, learning_rate=2e-3, patience=8)
+    return _better(fronts, trained, examples.groups)
 
-    def fit_mades(self, examples: Examples, fronts: Scatter, rng: np.random.Generator) -> Scatter:
-        flow, ensemble = self._ensemble(examples, _DEPTHS)
-        weights = flow.initial_weights(rng, _weights(fronts))
-        trained = ensemble.train(weights, examples, rng, learning_rate=2e-3, patience=8)
-        return _better(fronts, trained, examples.groups)
 
-    def _ensemble(
-        self, examples: Examples, depths: tuple[int, ...]
-    ) -> "tuple[StackedMaf, FlowEnsemble]":
-        shape = examples.x.shape[1], examples.conditions.shape[1], depths
-        if shape not in self._ensembles:
-            device = start_tensorflow(self._device)
-            from sbi_sampler.estimators.flows.ensemble import FlowEnsemble
-            from sbi_sampler.estimators.flows.maf import StackedMaf
+@functools.lru_cache(maxsize=8)
+def _compiled(
+    dimensions: int, conditions: int, depths: tuple[int, ...], device: str
+) -> "tuple[StackedMaf, FlowEnsemble]":
+    """Programs hold no weights, so later rounds and later runs share them."""
+    name = start_tensorflow(device)
+    from sbi_sampler.estimators.flows.ensemble import FlowEnsemble
+    from sbi_sampler.estimators.flows.maf import StackedMaf
 
-            flow = StackedMaf(*shape, np.random.default_rng(0), shaped=True)
-            self._ensembles[shape] = flow, FlowEnsemble(flow, device)
-        return self._ensembles[shape]
+    flow = StackedMaf(dimensions, conditions, depths, np.random.default_rng(0), shaped=True)
+    return flow, FlowEnsemble(flow, name)
+
+
+def _widths(examples: Examples) -> tuple[int, int]:
+    return examples.x.shape[1], examples.conditions.shape[1]
 
 
 def _weights(scatter: Scatter | None) -> Array | None:
