@@ -11,7 +11,7 @@ import numpy as np
 
 from benchmarks import runs
 
-WALKERS, STEPS, BURN_IN = 48, 14_000, 2000
+WALKERS, STEPS, BURN_IN = 48, 18_000, 2000
 # Measured on the same cases with one noisy draw per simulation; see docs/benchmarks.md.
 PEERS = {
     "noisy_mock": {
@@ -49,8 +49,8 @@ def reference() -> bool:
 def overlay() -> bool:
     ours, _ = runs.cosmosis("overlay", runs.STANDIN / "gaussian.ini", *runs.SBI)
     legend = [
-        f"emcee, {WALKERS * STEPS:,} evaluations",
-        f"sbi, {runs.metadata(ours, 'simulations')}",
+        f"emcee, {WALKERS * STEPS:,} samples",
+        f"sbi, {runs.metadata(ours, 'simulations')} simulations",
     ]
     parameters = ["omega_m", "sigma_8", "s_8", "intrinsic_alignment_parameters--a", "n_s", "h0"]
     command = [
