@@ -64,7 +64,7 @@ def case_file(case: str) -> Path:
 
 def score(chain: Path, exact: Path) -> dict[str, float]:
     command = [sys.executable, "-B", STANDIN / "score.py", chain, exact]
-    return json.loads(subprocess.run(command, check=True, capture_output=True).stdout)
+    return json.loads(subprocess.check_output(command, env=os.environ | {"OMP_NUM_THREADS": "1"}))
 
 
 def metadata(chain: Path, key: str) -> str:

@@ -72,6 +72,7 @@ def _sbi_result() -> dict[str, float]:
 
 def paper() -> bool:
     """Training includes compiling and the Fisher pre-training."""
+    environment = dict(os.environ)  # importing TensorFlow 2 adds settings that break version 1
     from cosmosis.main import run_cosmosis
 
     from sbi_sampler.estimators.flows.backend import start_tensorflow
@@ -105,7 +106,7 @@ def paper() -> bool:
     if python := os.environ.get("PYDELFI_PYTHON"):
         np.savez(folder / "rounds.npz", **rows)
         command = [python, "-B", PEERS / "pydelfi_training.py", "rounds.npz"]
-        theirs = float(subprocess.run(command, cwd=folder, check=True, capture_output=True).stdout)
+        theirs = float(subprocess.check_output(command, cwd=folder, env=environment))
         ratio = sum(seconds) / theirs
         met &= runs.report("training time over PyDELFI's", ratio, 1 / 3, f"{theirs:.0f} CPU-s")
     return met

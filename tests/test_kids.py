@@ -48,7 +48,7 @@ def test_the_stand_in_against_its_exact_posterior(case, options, most, shared, p
     arguments = [standin / "gaussian.ini", "-p", *swap, f"standin.case={exact}", *options]
     run(project, *arguments, STANDIN=str(standin), PYTHONDONTWRITEBYTECODE="1")
     scorer = [sys.executable, "-B", standin / "score.py", chain, exact]
-    score = json.loads(subprocess.run(scorer, capture_output=True, check=True).stdout)
+    score = json.loads(subprocess.check_output(scorer, env=os.environ | {"OMP_NUM_THREADS": "1"}))
     assert score["rows"] == 5000
     assert score["c2st_12d"] <= most
     if "sbi.noise_draws=1" not in options:

@@ -10,6 +10,8 @@ from sbi_sampler.simulation.noise import GaussianNoise
 from sbi_sampler.workflow.campaign import Simulations
 from sbi_sampler.workflow.problem import Problem
 
+_NEAR = 24.0  # a drop in log-likelihood of about seven sigma
+
 
 def compression_noise(
     problem: Problem, data: Simulations, remoteness: Array
@@ -39,4 +41,4 @@ def compression_noise(
 
 def near_posterior(problem: Problem, remoteness: Array) -> Array:
     """Farther out a mean model is poor, and its error would pass for noise."""
-    return remoteness <= max(np.median(remoteness), 2 * len(problem.prior))
+    return remoteness <= max(np.median(remoteness), 2 * len(problem.prior), _NEAR)

@@ -23,7 +23,9 @@ class StackedRegressor:
         self.members = members
         position = (np.arange(inputs) + 0.5) / inputs
         waves = np.cos(np.pi * np.outer(position, np.arange(min(inputs, _WAVES))))
-        self._waves = (waves / np.linalg.norm(waves, axis=0) / 2).astype(np.float32)
+        # Under Adam a smaller input learns more slowly, so early stopping favours plain averages.
+        sizes = np.where(np.arange(waves.shape[1]) == 0, 0.5, 0.1)
+        self._waves = (waves * sizes / np.linalg.norm(waves, axis=0)).astype(np.float32)
         pooled = (_CURVES + 2) * waves.shape[1] + outputs
         self._shapes = {
             "slopes": (_CURVES, 1),
@@ -53,7 +55,7 @@ class StackedRegressor:
         neighbours = tf.math.asinh(vector * tf.roll(vector, 1, axis=-1))
         pooled = tf.concat([curves, squares, neighbours], axis=2) @ self._waves
 
-        points = tf.concat([conditions, squares[:, :, 0]], axis=-1) / conditions.shape[-1] ** 0.75
+        points = tf.concat([conditions, squares[:, :, 0]], axis=-1) / (2 * conditions.shape[-1])
         features = tf.concat(
             [tf.reshape(pooled, (*x.shape[:2], -1)), points @ weights["pointwise"]], axis=-1
         )
