@@ -58,11 +58,17 @@ def choose_schedule(problem: Problem, settings: Settings, *, differentiates: boo
         return Schedule(
             fewest_simulations(count), 5 * size, 3 * size, 0.3, 60 * size, 200 * size, 0.15, reserve
         )
+    # An error that is spread over fewer parameters shows more in each.
+    strictness = min(max(count / 12, 0.25), 1.0) ** 0.5
     if problem.draws >= 8:
         least = 2 * count + 30
-        return Schedule(least, 8 * size, 8 * size, 0.6, 80 * size, 400 * size, 0.25, reserve)
+        return Schedule(
+            least, 8 * size, 8 * size, 0.6, 80 * size, 400 * size, 0.25 * strictness, reserve
+        )
     least = 5 * count + 50
-    return Schedule(least, 25 * size, 25 * size, 0.7, 1000 * size, 2000 * size, 0.3, reserve)
+    return Schedule(
+        least, 25 * size, 25 * size, 0.7, 1000 * size, 2000 * size, 0.3 * strictness, reserve
+    )
 
 
 def fewest_simulations(parameters: int) -> int:
