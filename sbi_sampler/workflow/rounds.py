@@ -93,6 +93,9 @@ class _Run:
         self._learner.prepare(number, estimate.focus if estimate else None, campaign)
         done = len(campaign.attempts()[0])
         size = self._schedule.round_size(number, done, campaign.remaining, settings)
+        is_certain = len(self._history) >= 2 and all(past.settled for past in self._history[-2:])
+        if is_certain and settings.simulations and self._problem.draws == 0:
+            size = campaign.remaining  # more rounds would only leave workers waiting for each other
 
         def points() -> Array:
             rng = generator(settings.seed, "design", number)
