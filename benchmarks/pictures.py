@@ -80,7 +80,7 @@ def curve() -> bool:
         panel.set_xticks(ticks, [f"{tick:,}" for tick in ticks])
         panel.minorticks_off()
     panels[0].set_ylabel("12-dimensional C2ST (0.5 is exact)")
-    panels[0].legend(frameon=False, fontsize=8)
+    panels[0].legend(frameon=False, fontsize=8, loc="upper right")
     figure.savefig(runs.ROOT / "docs" / "c2st_by_simulations.png", dpi=130, bbox_inches="tight")
     return True
 
