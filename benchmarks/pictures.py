@@ -80,7 +80,10 @@ def curve() -> bool:
         panel.set_xticks(ticks, [f"{tick:,}" for tick in ticks])
         panel.minorticks_off()
     panels[0].set_ylabel("12-dimensional C2ST (0.5 is exact)")
-    panels[0].legend(frameon=False, fontsize=8, loc="upper right")
+    entries = panels[0].get_legend_handles_labels()
+    figure.legend(
+        *entries, frameon=False, fontsize=9, ncols=5, loc="center", bbox_to_anchor=(0.5, -0.07)
+    )
     figure.savefig(runs.ROOT / "docs" / "c2st_by_simulations.png", dpi=130, bbox_inches="tight")
     return True
 
