@@ -37,12 +37,6 @@ class GaussianNoise:
     def chi2(self, residuals: Array) -> Array:
         return np.sum(self.whiten(residuals) ** 2, axis=-1)
 
-    def updated(self, covariance: Array) -> "GaussianNoise":
-        """Noise for `covariance`, without factorising again if it has not changed."""
-        if np.array_equal(covariance, self.covariance):
-            return self
-        return GaussianNoise(covariance, self.size)
-
 
 def require_finite(vector: Array, name: str) -> None:
     bad = np.flatnonzero(~np.isfinite(vector))

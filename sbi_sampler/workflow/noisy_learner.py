@@ -50,8 +50,8 @@ class NoisyLearner:
                 expect_zero=summaries.known_mean is not None,
             ),
             rng,
-            allow_flows=focus
-            is not None,  # across a whole prior, they would learn the mean's error
+            # Across a whole prior, flows would learn the mean's error.
+            allow_flows=focus is not None,
         )
 
         def log_prob(values: Array, theta: Array) -> Array:
