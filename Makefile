@@ -1,5 +1,4 @@
 # ARGS is passed on: make test ARGS="-k plot", or make demo ARGS="-p sbi.seed=1".
-PYTHON ?= python3
 # nproc would otherwise report OMP_NUM_THREADS.
 CORES ?= $(shell env -u OMP_NUM_THREADS nproc 2>/dev/null || getconf _NPROCESSORS_ONLN)
 
@@ -19,7 +18,7 @@ demo: setup
 	$(BIN)/cosmosis-sbi plot output/demo.txt
 
 test: setup
-	$(IN_VENV) pytest $(ARGS)
+	$(IN_VENV) OMP_NUM_THREADS=1 pytest --numprocesses $(CORES) --maxprocesses 4 --dist loadfile $(ARGS)
 
 lint: setup
 	$(BIN)/ruff check .

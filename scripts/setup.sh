@@ -1,26 +1,27 @@
 #!/usr/bin/env bash
 # Usage: scripts/setup.sh EXTRAS
-# Install the checkout into .venv with those extras. PYTHON chooses the interpreter of a new .venv.
+# Install the checkout into .venv with those extras.
 set -euo pipefail
 cd -P "$(dirname "$0")/.."
 extras=$1
-python=${PYTHON:-python3}
+
+has_right_python() {
+    [[ $(.venv/bin/python -V 2>/dev/null) == "Python $(<.python-version)."* ]]
+}
 
 # The stamp is written last, so an interrupted run is never taken for a finished one.
 stamp=.venv/.installed-$extras
 wanted="$PWD $(cat pyproject.toml setup.py | cksum)"
-if [[ -x .venv/bin/python && -f $stamp && $(<"$stamp") == "$wanted" ]]; then
+if has_right_python && [[ -f $stamp && $(<"$stamp") == "$wanted" ]]; then
     exit 0
 fi
 
-if ! "$python" -c 'import sys; sys.exit(sys.version_info < (3, 11))'; then
-    echo "setup: $python is not Python 3.11 or later. Name one: make PYTHON=python3.12 ..." >&2
-    exit 1
-fi
+python=$(bash scripts/find_python.sh)
 bash scripts/system_packages.sh "$python"
 
 # A .venv that was moved or copied still runs its scripts from the old place.
-if ! { grep -qsF "$PWD/.venv" .venv/bin/activate && .venv/bin/python -m pip -V &>/dev/null; }; then
+if ! { has_right_python && grep -qsF "$PWD/.venv" .venv/bin/activate &&
+    .venv/bin/python -m pip -V &>/dev/null; }; then
     echo "setup: creating .venv"
     rm -rf .venv
     "$python" -m venv .venv

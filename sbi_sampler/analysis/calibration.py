@@ -40,7 +40,7 @@ class Calibration:
     @classmethod
     def of(
         cls, draws: Draws, references: Array, groups: Array, rng: np.random.Generator
-    ) -> "Calibration":
+    ) -> Calibration:
         """`references` are draws from the prior, for TARP."""
         chosen = references[rng.integers(len(references), size=len(groups))]
         distances = np.sum(((draws.points - chosen[:, None]) / references.std(axis=0)) ** 2, -1)

@@ -76,7 +76,7 @@ class Comparison:
             )
         ]
         widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
-        table = ["  ".join(map(str.ljust, row, widths)).rstrip() for row in rows]
+        table = ["  ".join(map(str.ljust, row, widths, strict=False)).rstrip() for row in rows]
         factors = map(self._against_first, range(1, len(self.labels)))
         doubts = (f"NOT TRUSTED: {doubt}" for doubt in self.doubts)
         return "\n".join([*table, *factors, *self.notes, *doubts])

@@ -25,10 +25,10 @@ class Residuals:
     mocks: Array
     observed: Array
 
-    def along(self, directions: Array) -> "Residuals":
+    def along(self, directions: Array) -> Residuals:
         return Residuals(self.mocks @ directions.T, self.observed @ directions.T)
 
-    def across(self, directions: Array) -> "Residuals":
+    def across(self, directions: Array) -> Residuals:
         return Residuals(*(r - r @ directions.T @ directions for r in (self.mocks, self.observed)))
 
     def chi2(self) -> tuple[Array, Array]:

@@ -14,7 +14,7 @@ from scipy import special
 from sbi_sampler.core.arrays import Array
 
 # Observation numbers and points, a row each, give the log-prior and the log-likelihood.
-LogDensities = Callable[[Array, Array], tuple[Array, Array]]
+type LogDensities = Callable[[Array, Array], tuple[Array, Array]]
 
 _DRAWS = 512
 _WANTED_SIZE = 50.0  # effective draws of the median observation

@@ -21,7 +21,7 @@ class Figure:
     error: float
 
     @classmethod
-    def of(cls, draws: Any) -> "Figure":
+    def of(cls, draws: Any) -> Figure:
         draws = np.asarray(draws, float)
         if np.isnan(draws).mean() > 0.5:
             return cls(np.nan, np.nan)

@@ -20,13 +20,15 @@ from sbi_sampler.core.errors import SbiError
 def main(arguments: Sequence[str] | None = None) -> int:
     arguments = sys.argv[1:] if arguments is None else arguments
     parser = argparse.ArgumentParser(
-        prog="cosmosis-sbi", description="Simulation-based inference for CosmoSIS."
+        prog="cosmosis-sbi",
+        description="Simulation-based inference for CosmoSIS.",
+        suggest_on_error=True,
     )
     parser.add_argument("--version", action="version", version=f"%(prog)s {__version__}")
     subparsers = parser.add_subparsers(title="commands", metavar="COMMAND", required=True)
     for name, summary in _commands().items():
         subparser = subparsers.add_parser(
-            name, help=summary.replace("%", "%%"), description=summary
+            name, help=summary.replace("%", "%%"), description=summary, suggest_on_error=True
         )
         if arguments and arguments[0] == name:
             command = import_module(f"{__package__}.{name}")

@@ -56,7 +56,7 @@ class Archive:
                 return _decode(index["root"], built, arrays)
         except FileNotFoundError:
             raise SbiError(f"{path} does not exist.") from None
-        except (OSError, ValueError, LookupError, TypeError, EOFError, zipfile.BadZipFile):
+        except OSError, ValueError, LookupError, TypeError, EOFError, zipfile.BadZipFile:
             raise SbiError(f"{path} is damaged, or is not a {self.name}.") from None
 
     def _build(self, item: Mapping[str, Any], built: list[Any], arrays: Mapping[str, Array]) -> Any:

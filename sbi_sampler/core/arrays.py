@@ -7,8 +7,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-Array = NDArray[Any]
-Tensor = Any  # a NumPy array, or a TensorFlow tensor that may be being traced
+type Array = NDArray[Any]
+type Tensor = Any  # a NumPy array, or a TensorFlow tensor that may be being traced
 
 
 def namespace_of(x: Tensor) -> Any:

@@ -30,7 +30,7 @@ def read_matrix(path: str | Path) -> Array:
         raise SbiError(f"Cannot read {path}: {error.strerror or error}.") from None
     except UnicodeDecodeError:
         raise SbiError(f"{path} is not UTF-8 text. Save it as UTF-8, or as .npy.") from None
-    except (ValueError, TypeError, EOFError, zipfile.BadZipFile):
+    except ValueError, TypeError, EOFError, zipfile.BadZipFile:
         raise SbiError(f"{path} is not a {path.suffix} array of real numbers.") from None
     if values.size == 0:
         raise SbiError(f"{path} holds no numbers.")

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from sbi_sampler.core.arrays import Array
 from sbi_sampler.core.priors import Prior
 
-BatchFunction = Callable[[Array], Array]
+type BatchFunction = Callable[[Array], Array]
 
 
 @dataclass(frozen=True, eq=False)

@@ -57,7 +57,7 @@ def _odds(given: Any, count: int) -> Array:
         odds = np.ones(count) if given is None else np.asarray_chkfinite(given, float)
         if odds.shape == (count,) and (odds > 0).all():
             return odds
-    except (TypeError, ValueError):
+    except TypeError, ValueError:
         pass
     raise SbiError(f"The prior odds must be {count} numbers above 0, one for each run.")
 

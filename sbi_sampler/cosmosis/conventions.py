@@ -20,7 +20,7 @@ from sbi_sampler.cosmosis.trace import Trace
 
 ROLES = ("theory", "data", "covariance", "inverse_covariance")
 
-Keys = Mapping[str, Sequence[Key]]
+type Keys = Mapping[str, Sequence[Key]]
 
 
 @dataclass(frozen=True)

@@ -45,7 +45,7 @@ def report_crashes() -> None:
 def errors_end_the_job(pool: Any) -> Iterator[None]:
     comm = getattr(pool, "comm", None)
     try:
-        with _stopped_by_signals(), _compiled_exit_fails():
+        with _stopped_by_signals(), _compiled_exit_fails(comm):
             yield
     except _Ended:
         raise
@@ -85,7 +85,7 @@ def _stopped_by_signals() -> Iterator[None]:
 
 
 @contextmanager
-def _compiled_exit_fails() -> Iterator[None]:
+def _compiled_exit_fails(comm: Any) -> Iterator[None]:
     """Fortran's `stop` ends the process with status 0, which a queue takes for success."""
     if platform.libc_ver()[0] != "glibc":
         yield
@@ -97,6 +97,7 @@ def _compiled_exit_fails() -> Iterator[None]:
         if is_armed:
             _say("ERROR: compiled code ended the process, as Fortran's `stop` does.")
             faulthandler.dump_traceback(2, all_threads=False)
+            _abort(comm, 1)
             os._exit(1)
 
     libc, owner = ctypes.CDLL(None), ctypes.c_void_p(id(at_exit))
@@ -123,7 +124,12 @@ def _say(message: str) -> None:
 
 def _end(comm: Any, message: str, status: int) -> NoReturn:
     _say(message)
+    _abort(comm, status)
+    raise _Ended(status)
+
+
+def _abort(comm: Any, status: int) -> None:
+    """Not every launcher ends the other ranks when one leaves."""
     if comm:
         time.sleep(0.3)  # the launcher drops output that it has not yet forwarded
         comm.Abort(status)
-    raise _Ended(status)

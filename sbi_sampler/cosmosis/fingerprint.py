@@ -13,7 +13,7 @@ from typing import Any
 
 import numpy as np
 
-Fingerprint = dict[str, str]
+type Fingerprint = dict[str, str]
 
 ANYTHING = "any"
 _SOURCE = "source file "

@@ -82,7 +82,7 @@ def examine(pipeline: Any, prior: Prior, settings: SamplerSettings, budget: floa
 
 
 def _compare(
-    recipe: SimulatorRecipe, simulator: PipelineSimulator, runs: "_Runs", first: Trace
+    recipe: SimulatorRecipe, simulator: PipelineSimulator, runs: _Runs, first: Trace
 ) -> list[Agreement | None]:
     """Run further points until each declared Gaussian has been held against its likelihood."""
     traces, readers, elsewhere = [first], recipe.readers(), runs.elsewhere()

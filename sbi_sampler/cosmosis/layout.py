@@ -68,7 +68,7 @@ class Layout:
         return asdict(self)
 
     @classmethod
-    def from_json(cls, fields: dict[str, Any]) -> "Layout":
+    def from_json(cls, fields: dict[str, Any]) -> Layout:
         parts = tuple(Part(**_with_tuples(part)) for part in fields["parts"])
         return cls(**{**_with_tuples(fields), "parts": parts})
 

@@ -15,7 +15,7 @@ import traceback
 import types
 from collections import Counter, deque
 from collections.abc import Callable, Sequence
-from contextlib import suppress
+from contextlib import AbstractContextManager, suppress
 from dataclasses import dataclass
 from multiprocessing.connection import Connection, wait
 from typing import Any
@@ -30,7 +30,7 @@ from sbi_sampler.core.errors import SbiError
 from sbi_sampler.cosmosis.exits import report_crashes
 from sbi_sampler.simulation.records import Outcome, Receiver, Request, Simulator
 
-Recipe = Callable[[Any], Simulator]
+type Recipe = Callable[[Any], Simulator]
 
 _TRIES = 2
 _SECONDS_BETWEEN_CHECKS = 1.0
@@ -38,14 +38,18 @@ _READY = "ready"
 
 
 @dataclass(frozen=True)
-class _PipelineCopy:
+class PipelineCopy:
     """Carries the -p and -v overrides, which the files on disk do not."""
 
     ini: str
     parameters: list[Any]
 
     @classmethod
-    def of(cls, pipeline: Any) -> "_PipelineCopy":
+    def of(cls, pipeline: Any) -> PipelineCopy | None:
+        """None if a script has put the modules together, so that no ini describes them."""
+        listed = pipeline.options.get("pipeline", "modules", fallback="").split()
+        if listed != [module.name for module in pipeline.modules]:
+            return None
         pipeline.options.write(text := io.StringIO())
         return cls(text.getvalue(), pipeline.parameters)
 
@@ -84,11 +88,9 @@ class LocalPool:
         size: int,
         time_limit: float | None,
     ) -> None:
-        listed = pipeline.options.get("pipeline", "modules", fallback="").split()
-        is_rebuildable = listed == [module.name for module in pipeline.modules]
-        self._context: Any = multiprocessing.get_context("spawn" if is_rebuildable else "fork")
-        build = _PipelineCopy.of(pipeline) if is_rebuildable else lambda: pipeline
-        self._arguments = build, recipe
+        build = PipelineCopy.of(pipeline)
+        self._context: Any = multiprocessing.get_context("spawn" if build else "fork")
+        self._arguments = build or (lambda: pipeline), recipe
         self._size, self._time_limit = size, time_limit
         self._workers: list[_Worker] = []
 
@@ -116,8 +118,7 @@ class LocalPool:
     def _start(self) -> _Worker:
         ours, theirs = self._context.Pipe()
         process = self._context.Process(target=_work, args=(theirs, *self._arguments))
-        # A spawned process runs the main script again, and the cosmosis script has no guard.
-        with mock.patch.dict(sys.modules, __main__=types.ModuleType("__main__")):
+        with main_script_hidden():
             process.start()
         theirs.close()
         return _Worker(process, ours)
@@ -164,6 +165,11 @@ class LocalPool:
         worker.process.kill()
         worker.process.join()
         return worker.process.exitcode
+
+
+def main_script_hidden() -> AbstractContextManager:
+    """A spawned process runs the main script again, and the cosmosis script has no guard."""
+    return mock.patch.dict(sys.modules, __main__=types.ModuleType("__main__"))
 
 
 def _work(connection: Connection, build: Callable[[], Any], recipe: Recipe) -> None:

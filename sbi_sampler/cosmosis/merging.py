@@ -12,7 +12,7 @@ from sbi_sampler.simulation.records import Batch, Outcome, Request
 from sbi_sampler.simulation.store import Store
 from sbi_sampler.workflow.campaign import DESIGN, MATCHED
 
-_Finished = tuple[Request, Outcome]
+type _Finished = tuple[Request, Outcome]
 
 
 def merged_store(stores: Mapping[str, Store]) -> Store:

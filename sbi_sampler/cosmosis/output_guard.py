@@ -37,6 +37,7 @@ class PendingChain:
         self.final, self.folder = final, run_folder_of(final)
         self.partial = self.folder / f"unfinished_chain{final.suffix}"
         self.store_id: str | None = None
+        self.output: Any = None
         _require_idle(final)
         self._claim = claim(self.folder)
         self.partial.unlink(missing_ok=True)
@@ -52,6 +53,8 @@ class PendingChain:
                 _keep(self.final)
 
     def release(self) -> None:
+        with suppress(AttributeError, OSError):  # or a full disk fails again as Python exits
+            self.output._file.close()
         self.partial.unlink(missing_ok=True)
         self._claim.close()
 
@@ -87,7 +90,7 @@ def _open_ours(pool: Any, opener: Callable[..., Any], options: dict[str, Any], r
     except RuntimeError:  # FITS output without fitsio
         pending.release()
         raise SbiError(f"Cannot write {path}: install fitsio, or use format = text.") from None
-    close = output.close
+    close, pending.output = output.close, output
 
     def close_and_publish() -> None:
         with errors_end_the_job(pool):

@@ -85,7 +85,7 @@ def read_prepared(path: Path) -> dict[str, Array]:
         json.loads(str(arrays["fingerprint"]))
     except FileNotFoundError:
         raise SbiError(f"{path} does not exist. Write it with `cosmosis-sbi prepare`.") from None
-    except (OSError, ValueError, KeyError, zipfile.BadZipFile):
+    except OSError, ValueError, KeyError, zipfile.BadZipFile:
         raise SbiError(f"{path} was not written by cosmosis-sbi; name another file.") from None
     if version > FORMAT_VERSION:
         raise SbiError(f"{path} is from a newer release of cosmosis-sbi. Upgrade, or delete it.")

@@ -13,7 +13,7 @@ from sbi_sampler.core.prior_records import truncated
 from sbi_sampler.core.priors import Prior
 from sbi_sampler.workflow.problem import Problem
 
-_Triples = Sequence[Sequence[str]]
+type _Triples = Sequence[Sequence[str]]
 _ROUNDING = 1e-9  # a stored upper limit is a sum
 _NEEDS_A_RUN = "A wider prior needs new simulations."
 

@@ -80,7 +80,7 @@ class _Outline(Store):
         store.outcomes = _WithoutVectors()
         try:
             store._read_journal(Path(folder) / JOURNAL)
-        except (OSError, ValueError, KeyError, TypeError):
+        except OSError, ValueError, KeyError, TypeError:
             raise SbiError(f"{Path(folder) / JOURNAL} cannot be read.") from None
         return store
 

@@ -16,7 +16,7 @@ from sbi_sampler.core.arrays import Array
 from sbi_sampler.core.errors import SbiError
 from sbi_sampler.core.seeds import derive_seed, seed_global_state
 
-Key = tuple[str, str]
+type Key = tuple[str, str]
 
 SEED_KEY: Key = ("sbi", "seed")
 DATA_SECTION = "data_vector"
@@ -90,7 +90,7 @@ def run_modules(modules: Iterable[Any], block: DataBlock) -> Iterator[DataBlock]
 def failures_named(module: Any) -> Iterator[None]:
     try:
         yield
-    except (SbiError, MemoryError):  # not a property of this point, so not a failed point
+    except SbiError, MemoryError:  # not a property of this point, so not a failed point
         raise
     except Exception as error:
         if isinstance(error, OSError) and error.errno in _FAULTS_OF_THE_MACHINE:

@@ -8,7 +8,7 @@ from contextlib import ExitStack, closing, contextmanager
 from pathlib import Path
 
 import numpy as np
-from cosmosis.runtime import logs, process_pool
+from cosmosis.runtime import logs
 from cosmosis.samplers.sampler import ParallelSampler
 
 from sbi_sampler.core.priors import Prior
@@ -24,6 +24,7 @@ from sbi_sampler.cosmosis.run_report import Recorder, pipeline_config
 from sbi_sampler.cosmosis.run_store import open_store
 from sbi_sampler.cosmosis.score_module import compressors_in
 from sbi_sampler.cosmosis.stages import next_step, run_stage, waiting_simulations
+from sbi_sampler.cosmosis.stock_pool import mend_local_pools
 from sbi_sampler.cosmosis.stored_problem import describe, stored_problem, stored_recipe
 from sbi_sampler.report.progress import log_to_console
 from sbi_sampler.simulation.store import Store
@@ -164,5 +165,4 @@ def register() -> None:
     report_crashes()
     if _is_cosmosis_command():
         close_pools_once()
-    # Under --smp, CosmoSIS crashes on a missing attribute as soon as any sampler finishes.
-    process_pool.Pool.allreduce = lambda _, count: count
+    mend_local_pools()

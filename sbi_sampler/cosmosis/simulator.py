@@ -35,10 +35,10 @@ class SimulatorRecipe:
     covariances: list[Array | None]
     fixed: tuple[Part, ...] = ()
 
-    def __call__(self, pipeline: Any) -> "PipelineSimulator":
+    def __call__(self, pipeline: Any) -> PipelineSimulator:
         return PipelineSimulator(pipeline, self)
 
-    def readers(self) -> list["PartReader"]:
+    def readers(self) -> list[PartReader]:
         pieces = zip(self.layout.parts, self.layout.slices, self.covariances, strict=True)
         return [PartReader(part, self.observation[points], c) for part, points, c in pieces]
 
@@ -111,7 +111,7 @@ class PartReader:
     def _local_noise(self, block: DataBlock) -> GaussianNoise:
         part = self.part
         matrices = [read_matrices(block, k) for k in (part.covariance, part.inverse_covariance)]
-        if self._latest is None or not all(map(_equal, matrices, self._latest[0])):
+        if self._latest is None or not all(map(_equal, matrices, self._latest[0], strict=False)):
             covariance, inverse = matrices
             assert covariance is not None
             try:

@@ -20,7 +20,7 @@ class Seat:
     cores: frozenset[int]
 
     @classmethod
-    def here(cls) -> "Seat":
+    def here(cls) -> Seat:
         allowed = getattr(os, "sched_getaffinity", lambda _: range(os.cpu_count() or 1))
         return cls(platform.node(), frozenset(allowed(0)))
 

@@ -45,7 +45,7 @@ class Trace:
     steps: list[Step]
 
     @classmethod
-    def record(cls, modules: Sequence[Any], block: DataBlock) -> "Trace":
+    def record(cls, modules: Sequence[Any], block: DataBlock) -> Trace:
         return cls(block.clone(), [_record_step(module, block) for module in modules])
 
     @property
@@ -82,7 +82,7 @@ class Trace:
                 indices.add(index)
         return indices
 
-    def differing_keys(self, other: "Trace", index: int) -> list[Key]:
+    def differing_keys(self, other: Trace, index: int) -> list[Key]:
         """What module `index` wrote differently in another run."""
         ours, theirs = self.steps[index], other.steps[index]
         return [

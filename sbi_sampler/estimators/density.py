@@ -8,7 +8,7 @@ import numpy as np
 
 from sbi_sampler.core.arrays import Array, Tensor
 
-Summary = Callable[[Array], Array]
+type Summary = Callable[[Array], Array]
 
 
 class Density(Protocol):
@@ -40,6 +40,6 @@ class Likelihood:
     def __call__(self, theta: Tensor) -> Tensor:
         return self.density.log_prob(self.observed[None], theta) + self.offset
 
-    def at(self, observation: Array) -> "Likelihood":
+    def at(self, observation: Array) -> Likelihood:
         """For another observation, up to a constant."""
         return replace(self, observed=self.summary(observation), offset=0.0)

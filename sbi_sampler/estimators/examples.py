@@ -13,5 +13,5 @@ class Examples:
     conditions: Array
     groups: Array
 
-    def latest(self, count: int) -> "Examples":
+    def latest(self, count: int) -> Examples:
         return Examples(self.x[-count:], self.conditions[-count:], self.groups[-count:])

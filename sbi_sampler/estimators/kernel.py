@@ -26,7 +26,7 @@ class Kernel:
     linear_variance: float = 1.0
 
     @classmethod
-    def initial(cls, x: Array, *, noisy: bool) -> "Kernel":
+    def initial(cls, x: Array, *, noisy: bool) -> Kernel:
         rate = 0.7 / np.sqrt(x.shape[1])
         return cls(np.full(x.shape[1], rate), 1e-2 if noisy else 1e-6, 1e-9)
 

@@ -29,7 +29,7 @@ class Network(StackedDensity, Protocol):
 
 
 # From the number of variables and of conditions: a network, and the objective that trains it.
-Design = Callable[[int, int], tuple[Network, StackedDensity]]
+type Design = Callable[[int, int], tuple[Network, StackedDensity]]
 
 
 @dataclass(frozen=True)
@@ -41,7 +41,7 @@ class Pairs:
     indices: Array
     near: Array
 
-    def take(self, rows: Array) -> "Pairs":
+    def take(self, rows: Array) -> Pairs:
         return Pairs(self.theta[rows], self.draws[rows], self.indices[rows], self.near[rows])
 
     @property
@@ -66,7 +66,7 @@ class Scaling:
     width: Array
 
     @classmethod
-    def of(cls, rows: Array) -> "Scaling":
+    def of(cls, rows: Array) -> Scaling:
         return cls(rows.mean(axis=0), rows.std(axis=0).clip(1e-12))
 
     def __call__(self, rows: Tensor) -> Tensor:
@@ -113,7 +113,7 @@ def simpler_unless_worse(simpler: Ensemble, richer: Ensemble) -> Ensemble:
 
 
 @functools.lru_cache(maxsize=8)
-def _compiled(design: Design, dimensions: int, conditions: int, device: str) -> "Trainer":
+def _compiled(design: Design, dimensions: int, conditions: int, device: str) -> Trainer:
     name = start_tensorflow(device)
     from sbi_sampler.estimators.flows.trainer import Trainer
 

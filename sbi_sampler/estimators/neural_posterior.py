@@ -47,7 +47,7 @@ class Coordinates:
     limits: Array
 
     @classmethod
-    def around(cls, prior: Prior, theta: Array, is_plain: Array) -> "Coordinates":
+    def around(cls, prior: Prior, theta: Array, is_plain: Array) -> Coordinates:
         points = cls(prior, is_plain, np.array([-np.inf, np.inf]))(theta)
         return cls(prior, is_plain, np.array([points.min(0) - _MARGIN, points.max(0) + _MARGIN]))
 
@@ -82,7 +82,7 @@ class PosteriorFrame:
     is_odd: Array
 
     @classmethod
-    def of(cls, x: Array, pairs: Pairs) -> "PosteriorFrame":
+    def of(cls, x: Array, pairs: Pairs) -> PosteriorFrame:
         start, x, near = pairs.linear_start(x), x[pairs.near], pairs.take(pairs.near)
         strengths, axes = np.linalg.eigh(start.posterior(near.draws[0])[1])
         axes *= np.sqrt(strengths)

@@ -34,7 +34,7 @@ class Scatter:
     held_out: Array = unsaved()
 
     @classmethod
-    def gaussian(cls, examples: Examples) -> "Scatter":
+    def gaussian(cls, examples: Examples) -> Scatter:
         return cls(None, normal_log_prob(examples.x))
 
     def log_prob(self, x: Tensor, conditions: Tensor) -> Tensor:
@@ -76,7 +76,7 @@ def fit_mades(
 @functools.lru_cache(maxsize=8)
 def _compiled(
     dimensions: int, conditions: int, depths: tuple[int, ...], device: str
-) -> "tuple[StackedMaf, Trainer]":
+) -> tuple[StackedMaf, Trainer]:
     """Programs hold no weights, so later rounds and later runs share them."""
     name = start_tensorflow(device)
     from sbi_sampler.estimators.flows.trainer import Trainer

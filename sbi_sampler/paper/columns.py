@@ -16,7 +16,7 @@ from sbi_sampler.paper.rows import Rows
 
 log = logging.getLogger(__name__)
 
-Table = dict[str, Array]
+type Table = dict[str, Array]
 
 _COSMOLOGY = "cosmological_parameters--"
 S_8, SIGMA_8, OMEGA_M = (_COSMOLOGY + name for name in ("s_8", "sigma_8", "omega_m"))

@@ -17,7 +17,7 @@ class Rows:
     outcomes: Sequence[Outcome]
 
     @classmethod
-    def of(cls, store: Store, requests: Iterable[Request]) -> "Rows":
+    def of(cls, store: Store, requests: Iterable[Request]) -> Rows:
         requests = list(requests)
         return cls(
             np.array([r.theta for r in requests]), [store.outcomes[r.index] for r in requests]
@@ -26,14 +26,14 @@ class Rows:
     def __len__(self) -> int:
         return len(self.outcomes)
 
-    def take(self, positions: Iterable[int]) -> "Rows":
+    def take(self, positions: Iterable[int]) -> Rows:
         positions = list(positions)
         return Rows(self.theta[positions], [self.outcomes[i] for i in positions])
 
-    def worked(self) -> "Rows":
+    def worked(self) -> Rows:
         return self.take(i for i, outcome in enumerate(self.outcomes) if outcome.failure is None)
 
-    def compressed(self, summary: LinearSummary) -> "Rows":
+    def compressed(self, summary: LinearSummary) -> Rows:
         def shortened(outcome: Outcome) -> Outcome:
             if outcome.failure is not None:
                 return outcome

@@ -95,7 +95,7 @@ class Linearisation:
     point: Callable[[], Array]
 
     @classmethod
-    def at_fiducial(cls, study: Study) -> "Linearisation":
+    def at_fiducial(cls, study: Study) -> Linearisation:
         choices = study.problem.compression
         home = study.home("derivatives", choices.fiducial, choices.step)
         return cls(study, "derivatives at the fiducial point", home, lambda: choices.fiducial)

@@ -67,7 +67,7 @@ def read_fits_chain(path: Path) -> ChainFile:
         table, header = fits.getdata(path, 1, header=True, memmap=False)
         columns = {name.lower(): np.asarray(table[name], float) for name in table.names}
         return ChainFile(columns, {key.lower(): str(header[key]) for key in header}, [])
-    except (OSError, LookupError, TypeError, ValueError, fits.VerifyError):
+    except OSError, LookupError, TypeError, ValueError, fits.VerifyError:
         raise SbiError(f"{path} is not a CosmoSIS FITS chain.") from None
 
 

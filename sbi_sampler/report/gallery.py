@@ -22,7 +22,7 @@ log = logging.getLogger(__name__)
 
 _DOTS_PER_INCH, _MOST_DOTS = 150, 2000
 
-Plan = Callable[[], Figure] | str  # how to draw a figure, or why there is none
+type Plan = Callable[[], Figure] | str  # how to draw a figure, or why there is none
 
 
 @dataclass(frozen=True)

@@ -39,7 +39,7 @@ class Chain:
     @classmethod
     def of(
         cls, names: Sequence[str], varied: int, table: Array, log_posterior: Array | None
-    ) -> "Chain":
+    ) -> Chain:
         """Of a bounded size, and without derived columns that hold NaN or never change."""
         table = table[:_MOST_ROWS]
         usable = np.flatnonzero(np.isfinite(table).all(axis=0) & (table != table[0]).any(axis=0))
@@ -66,7 +66,7 @@ class Attempts:
     causes: Sequence[tuple[str, int]] = ()
 
     @classmethod
-    def of(cls, store: Store) -> "Attempts":
+    def of(cls, store: Store) -> Attempts:
         outcomes = store.outcomes
         theta = {r.index: r.theta for batch in store.batches.values() for r in batch.requests}
         working = [index for index in sorted(outcomes) if outcomes[index].failure is None]
@@ -122,13 +122,13 @@ class RunRecord:
     chain: Chain | None = None
     result: Result | None = None
 
-    def with_prior(self, prior: Prior) -> "RunRecord":
+    def with_prior(self, prior: Prior) -> RunRecord:
         names = list(prior.names)
         ranges = dict(zip(names, zip(prior.lower, prior.upper, strict=True), strict=True))
         widths = dict(zip(names, prior.std, strict=True))
         return replace(self, parameters=names, ranges=ranges, prior_widths=widths)
 
-    def with_posterior(self, posterior: Posterior, derived: Sequence[str] = ()) -> "RunRecord":
+    def with_posterior(self, posterior: Posterior, derived: Sequence[str] = ()) -> RunRecord:
         prior, samples = posterior.model.prior, posterior.samples[:_MOST_ROWS]
         table = np.column_stack([samples, posterior.derived[:_MOST_ROWS, : len(derived)]])
         log_posterior = posterior.log_likelihood[:_MOST_ROWS] + prior.log_prob(samples)

@@ -20,7 +20,7 @@ class StudentMixture:
     factors: Array
 
     @classmethod
-    def fit(cls, points: Array, rng: np.random.Generator) -> "StudentMixture":
+    def fit(cls, points: Array, rng: np.random.Generator) -> StudentMixture:
         """Expectation-maximisation, with each covariance drawn slightly towards the overall one."""
         points = points[rng.permutation(len(points))[:_MOST_FITTED_POINTS]]
         size, dimensions = points.shape

@@ -4,6 +4,7 @@ With a traceable likelihood `run` is one XLA program. Otherwise the same functio
 and calls the likelihood between its three compiled steps.
 """
 
+import copy
 import functools
 from collections.abc import Callable
 from typing import NamedTuple
@@ -148,7 +149,8 @@ def _replace(live: Live, chains: slices.Chains, births: Births) -> tuple[Live, B
     )
     born = tf.concat([chains.position, labels], 1)
     rows = tf.tensor_scatter_nd_update(births.rows, [[births.generations]], [born])
-    return live._replace(
+    return copy.replace(
+        live,
         position=tf.concat([chains.position, live.position[half:]], 0),
         log_likelihood=tf.concat([chains.log_likelihood, live.log_likelihood[half:]], 0),
         key=chains.key,

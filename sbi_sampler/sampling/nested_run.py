@@ -34,7 +34,7 @@ class NestedRun:
     excluded: Array
     evaluations: int
 
-    def to_anesthetic(self) -> "NestedSamples":
+    def to_anesthetic(self) -> NestedSamples:
         """anesthetic sums over the points, so its evidence is `quadrature_log_z`."""
         from anesthetic import NestedSamples
 

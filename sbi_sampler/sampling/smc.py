@@ -30,7 +30,7 @@ class Population:
     beta: float
     log_z: float = 0.0
 
-    def take(self, rows: Array) -> "Population":
+    def take(self, rows: Array) -> Population:
         arrays = self.normal[rows], self.theta[rows], self.log_likelihood[rows]
         return Population(*arrays, self.beta, self.log_z)
 

@@ -1,6 +1,5 @@
 """Space-filling designs."""
 
-import sys
 import warnings
 
 import numpy as np
@@ -9,15 +8,8 @@ from scipy.spatial import KDTree
 from sbi_sampler.core.arrays import Array
 from sbi_sampler.core.priors import Prior
 
-if sys.version_info >= (3, 12):
-    from pyDOE3 import lhs
-
-    _SEED_ARGUMENT = "seed"
-else:
-    with warnings.catch_warnings(action="ignore", category=DeprecationWarning):  # for `imp`
-        from pyDOE2 import lhs
-
-    _SEED_ARGUMENT = "random_state"
+with warnings.catch_warnings(action="ignore", category=DeprecationWarning):  # for `imp`
+    from pyDOE2 import lhs
 
 
 def latin_hypercube(prior: Prior, size: int, rng: np.random.Generator) -> Array:
@@ -32,7 +24,7 @@ def maximin_hypercube(dimensions: int, size: int, rng: np.random.Generator) -> A
     """
     tries = int(np.clip(20_000 // size, 3, 50))
     cubes = (
-        lhs(dimensions, samples=size, criterion="center", **{_SEED_ARGUMENT: int(seed)})
+        lhs(dimensions, samples=size, criterion="center", random_state=int(seed))
         for seed in rng.integers(2**31, size=tries)
     )
     return max(cubes, key=closest_distance)

@@ -24,7 +24,7 @@ _HEADER = struct.Struct("<4sIQI")  # magic, bytes of JSON, bytes of numbers, CRC
 _FLOAT = np.dtype("<f8")
 _SECONDS_BETWEEN_SYNCS = 1.0
 
-Record = tuple[dict[str, Any], dict[str, Array]]
+type Record = tuple[dict[str, Any], dict[str, Array]]
 
 
 def read_records(path: Path) -> Iterator[Record]:

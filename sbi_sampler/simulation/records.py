@@ -35,7 +35,7 @@ class Outcome:
     lost: bool = False
     seconds: float = 0.0
 
-    def checked(self) -> "Outcome":
+    def checked(self) -> Outcome:
         """This outcome, or a failure if it is not finite."""
         if any(v is not None and not np.isfinite(v).all() for v in (self.theory, self.draws)):
             return Outcome(failure="the data vector is not finite", seconds=self.seconds)
@@ -53,8 +53,8 @@ class Batch:
     requests: Sequence[Request]
 
 
-Simulator = Callable[[Request], Outcome]
-Receiver = Callable[[Request, Outcome], None]
+type Simulator = Callable[[Request], Outcome]
+type Receiver = Callable[[Request, Outcome], None]
 
 
 class Executor(Protocol):

@@ -40,25 +40,25 @@ class Store:
     @classmethod
     def create(
         cls, folder: Path | None, manifest: Mapping[str, Any], arrays: Mapping[str, Array]
-    ) -> "Store":
+    ) -> Store:
         store = cls({**manifest, "format_version": FORMAT_VERSION, "id": uuid.uuid4().hex}, arrays)
         if folder is not None:
             store.save(folder)
         return store
 
     @classmethod
-    def open(cls, folder: Path | str) -> "Store":
+    def open(cls, folder: Path | str) -> Store:
         """Read a store. Nothing is written unless something is added."""
         folder = Path(folder)
         manifest = read_manifest(folder)
         try:
             with (folder / ARRAYS).open("rb") as file:
                 store = cls(manifest, dict(np.load(file, allow_pickle=False)))
-        except (OSError, ValueError, TypeError, EOFError, zipfile.BadZipFile):
+        except OSError, ValueError, TypeError, EOFError, zipfile.BadZipFile:
             raise _damaged(folder / ARRAYS) from None
         try:
             store._read_journal(folder / JOURNAL)
-        except (ValueError, KeyError, TypeError):
+        except ValueError, KeyError, TypeError:
             raise _damaged(folder / JOURNAL) from None
         store.folder = folder
         return store
@@ -161,9 +161,9 @@ def read_manifest(folder: Path) -> dict[str, Any]:
     try:
         manifest = json.loads((folder / MANIFEST).read_bytes())
         version = int(manifest["format_version"])
-    except (FileNotFoundError, NotADirectoryError):
+    except FileNotFoundError, NotADirectoryError:
         raise SbiError(f"{folder} is not a simulation store: it has no {MANIFEST}.") from None
-    except (OSError, ValueError, KeyError, TypeError):
+    except OSError, ValueError, KeyError, TypeError:
         raise _damaged(folder / MANIFEST) from None
     if version > FORMAT_VERSION:
         raise SbiError(

@@ -36,7 +36,7 @@ class Simulations:
     def __len__(self) -> int:
         return len(self.indices)
 
-    def take(self, rows: Array | slice) -> "Simulations":
+    def take(self, rows: Array | slice) -> Simulations:
         return Simulations(*(getattr(self, field.name)[rows] for field in fields(self)))
 
 

@@ -50,7 +50,7 @@ class StoredRun:
     jacobian: Array | None
 
     @classmethod
-    def of(cls, label: str, model: Model, problem: Problem, store: Store) -> "StoredRun":
+    def of(cls, label: str, model: Model, problem: Problem, store: Store) -> StoredRun:
         """A campaign starts with only the probes in view, so all finished rows are put as such."""
         batches = (b for b in store.batches.values() if not b.purpose.startswith(MATCHED))
         finished = [r for batch in batches for r in batch.requests if r.index in store.outcomes]
@@ -117,7 +117,7 @@ class _Split:
     remoteness: Array
 
     @classmethod
-    def of(cls, run: StoredRun, rng: np.random.Generator) -> "_Split":
+    def of(cls, run: StoredRun, rng: np.random.Generator) -> _Split:
         data, noise = run.data, run.problem.noise
         if noise and not run.problem.draws:
             count = max(min(_DECLARED_DRAWS, _MOST_DECLARED_NUMBERS // noise.size) // len(data), 2)

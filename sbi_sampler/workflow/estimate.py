@@ -53,7 +53,7 @@ class Estimate:
         chosen = [p.draw(int(np.ceil(unit * p.weight)), rng) for p in self.proposals]
         return rng.permutation(np.vstack(chosen))[:size]
 
-    def movement_since(self, earlier: "Estimate") -> float:
+    def movement_since(self, earlier: Estimate) -> float:
         """The scatter of the change in log-likelihood. Its square is about twice the KL divergence.
 
         It is taken over both posteriors, so that neither a lost mode nor a new one goes unseen.

@@ -21,7 +21,7 @@ from sbi_sampler.workflow.reanalysis import analyse_existing
 from sbi_sampler.workflow.rounds import run_rounds
 from sbi_sampler.workflow.settings import Settings
 
-SimulatorFunction = Callable[[Array, np.random.Generator], Any]
+type SimulatorFunction = Callable[[Array, np.random.Generator], Any]
 
 
 def infer(

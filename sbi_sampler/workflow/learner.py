@@ -24,7 +24,7 @@ class Focus:
     best_log_likelihood: float
 
     @classmethod
-    def everywhere(cls, centre: Array) -> "Focus":
+    def everywhere(cls, centre: Array) -> Focus:
         """For an amortised model, which must favour no observation."""
         return cls(centre, lambda theta: np.zeros(len(theta)), 0.0)
 

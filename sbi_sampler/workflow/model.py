@@ -53,7 +53,7 @@ class Model:
     success: Success | None
     origin: Origin = field(default_factory=Origin)
     evidence: Evidence | None = None
-    whole: "Model | None" = None
+    whole: Model | None = None
 
     def of_data(self, theta: Tensor) -> Tensor:
         """The log-likelihood if the pipeline never failed."""
@@ -71,7 +71,7 @@ class Model:
     def target(self) -> Target:
         return Target(self.prior, self.log_likelihood, traceable=True)
 
-    def at(self, observation: Any) -> "Model":
+    def at(self, observation: Any) -> Model:
         """This model for another observation. Its log-likelihood is right up to a constant."""
         observation, size = np.asarray(observation, float).ravel(), len(self.origin.observation)
         if len(observation) != size:

@@ -28,7 +28,7 @@ class NamedRun:
     folder: Path | None = None
 
     @classmethod
-    def of(cls, run: Any, label: str = "the run") -> "NamedRun":
+    def of(cls, run: Any, label: str = "the run") -> NamedRun:
         if isinstance(run, NamedRun):
             return run
         if isinstance(run, Model | Posterior):
@@ -83,7 +83,7 @@ class NamedRun:
         return [f"{self.label} failed its checks: see its verdict."]
 
 
-RunLike = str | PathLike[str] | Model | Posterior | NamedRun
+type RunLike = str | PathLike[str] | Model | Posterior | NamedRun
 
 
 def named_runs(runs: Sequence[Any]) -> list[NamedRun]:

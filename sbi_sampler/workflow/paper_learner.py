@@ -169,7 +169,7 @@ class PaperLearner:
 
 def new_flows(
     dimensions: int, conditions: int, depths: tuple[int, ...], device: str, rng: np.random.Generator
-) -> tuple["Trainer", Array]:
+) -> tuple[Trainer, Array]:
     """Their trainer and initial weights. Runs with one seed and shape compile only once."""
     flow = StackedMaf.random(dimensions, conditions, depths, rng, shaped=False)
     orders = tuple(tuple(map(tuple, layer)) for layer in flow.orders)
@@ -177,7 +177,7 @@ def new_flows(
 
 
 @functools.lru_cache(maxsize=4)
-def _trainer(orders: tuple, conditions: int, hidden: int, device: str) -> "Trainer":
+def _trainer(orders: tuple, conditions: int, hidden: int, device: str) -> Trainer:
     name = start_tensorflow(device)
     from sbi_sampler.estimators.flows.trainer import Trainer
 

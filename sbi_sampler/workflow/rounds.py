@@ -34,7 +34,7 @@ _TRIAL_FITS, _TRIAL_SHARE = 2, 0.7
 _USUAL_GROWTH = 0.3
 _SAMPLES_OF_A_ROUND = 1000
 
-Watcher = Callable[[Sequence[Round]], None]
+type Watcher = Callable[[Sequence[Round]], None]
 
 
 def run_rounds(

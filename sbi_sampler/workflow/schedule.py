@@ -7,7 +7,7 @@ from sbi_sampler.simulation.derivatives import evaluations_needed
 from sbi_sampler.workflow.problem import Problem
 from sbi_sampler.workflow.settings import Settings
 
-Tempering = tuple[tuple[float, float], ...]
+type Tempering = tuple[tuple[float, float], ...]
 
 # (power of the likelihood, share of the round). The flatter powers anchor the posterior's tails.
 _TEMPERING: Tempering = ((0.15, 0.2), (0.5, 0.8))

@@ -94,7 +94,7 @@ class Settings:
 def _is_number(value: Any, kind: type) -> bool:
     try:
         return bool(kind(value) == value)
-    except (TypeError, ValueError, OverflowError):
+    except TypeError, ValueError, OverflowError:
         return False
 
 
@@ -108,6 +108,6 @@ def _parse(name: str, text: str, rules: Mapping[str, Any]) -> Any:
         if kind is bool:
             return _TRUTH_VALUES[text.lower()]
         return int(text) if text.isdigit() else float(text)
-    except (KeyError, ValueError):
+    except KeyError, ValueError:
         expected = "T or F" if kind is bool else "a number"
         raise SbiError(f"`{name}` must be {expected}, not {text}.") from None

@@ -44,7 +44,7 @@ class Discarded:
     signal: Array
 
     @classmethod
-    def by(cls, summary: LinearSummary, noise: GaussianNoise) -> "Discarded":
+    def by(cls, summary: LinearSummary, noise: GaussianNoise) -> Discarded:
         sigma = np.sqrt(np.diag(noise.covariance))
         signal = np.linalg.qr((summary.weights @ noise.covariance / sigma).T)[0]
         return cls(summary.mean, sigma, signal)

@@ -38,7 +38,7 @@ _SAMPLES = 6000
 _LEAST_LIVE_POINTS = 1000
 _LEAST_DIMENSIONALITY = 0.2
 
-_Factor = tuple[SupportedLikelihood, list[int]]
+type _Factor = tuple[SupportedLikelihood, list[int]]
 
 
 @dataclass(frozen=True)
@@ -161,7 +161,7 @@ class _Sampled:
     @classmethod
     def of_nested(
         cls, prior: Prior, nested: NestedRun, factors: Sequence[_Factor], rng: np.random.Generator
-    ) -> "_Sampled":
+    ) -> _Sampled:
         rows = rng.choice(nested.theta, _SAMPLES, p=special.softmax(nested.log_weights))
         log_z = Figure(nested.log_z, nested.log_z_error)
         return cls(prior, factors, rows, log_z, nested_moments(nested.to_anesthetic(), rng))
@@ -169,7 +169,7 @@ class _Sampled:
     @classmethod
     def alone(
         cls, prior: Prior, likelihood: SupportedLikelihood, rng: np.random.Generator
-    ) -> "_Sampled":
+    ) -> _Sampled:
         """As the run itself did, which is quicker than nested sampling at the same error."""
         target = Target(prior, likelihood)
         start = smc.draw_from_prior(target, max(1500, 100 * len(prior)), rng)

@@ -31,6 +31,13 @@ def test_a_fault_on_any_rank_ends_the_job(toy, fault, rank, cause):
 
 
 @pytest.mark.parametrize("rank", [0, 1])
+def test_a_rank_that_stops_ends_the_others_without_the_launchers_help(toy, rank, monkeypatch):
+    monkeypatch.setenv("TOY_MPIRUN", "mpirun -disable-auto-cleanup")
+    faults = {"TOY_FAULT": "fortran stop", "TOY_RANK": rank, "TOY_ABOVE": -1}
+    assert toy.attempt("sbi.mode=batch", ranks=2, **faults).status != 0
+
+
+@pytest.mark.parametrize("rank", [0, 1])
 def test_a_failed_set_up_on_one_rank_ends_the_job(toy, rank):
     result = toy.attempt("sbi.setup_wait=1", ranks=2, TOY_SETUP_FAILS_ON=rank)
     assert result.status != 0

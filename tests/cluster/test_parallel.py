@@ -12,6 +12,7 @@ from cosmosis.runtime.mpi_pool import MPIPool
 from sbi_sampler.cosmosis.mpi_pool import close_pools_once
 from sbi_sampler.cosmosis.threads import Seat, threads_for
 from tests.cluster.toy import ALL_PASSED, EXACT_MEAN, Toy, simulations
+from tests.cluster.toy_module import RESPONSE, SIGMA
 
 NOISY = ("toy.noisy=T", "sbi.noise_draws=1", "sbi.simulations=100", "sbi.stage=simulate")
 
@@ -57,6 +58,20 @@ def test_noise_from_the_global_state_depends_only_on_the_seed(tmp_path):
     assert len(np.unique(np.round(noise, 9))) == len(noise)
     assert np.mean(noise) == pytest.approx(0.5, abs=0.06)
     assert not any(call.has_tensorflow for call in smp.calls() + mpi.calls())
+
+
+@pytest.mark.parametrize(
+    ("samplers", "environment"),
+    [("emcee", {}), ("sbi emcee", {"TOY_USES_TENSORFLOW": 1}), ("sbi grid", {})],
+)
+def test_stock_samplers_run_on_local_workers(toy, samplers, environment):
+    options = (f"runtime.sampler={samplers}", "grid.nsample_dimension=4")
+    toy.run(*options, smp=2, values=["toy.offset=0.05"], **environment)
+    rows = toy.rows()
+    assert len(rows) == (16 if "grid" in samplers else 40)
+    chi2 = np.sum((rows[:, :2] @ RESPONSE.T + 0.05 - [0.2, -0.1, 0.1, 0.25]) ** 2, 1) / SIGMA**2
+    assert rows[:, -1] - rows[:, -2] == pytest.approx(-chi2 / 2)
+    assert len({call.process for call in toy.calls()}) > 1
 
 
 def test_a_busy_rank_is_passed_over(toy):

@@ -36,6 +36,8 @@ def execute(block, config):
     if print_values := os.environ.get("TOY_PRINTS"):
         print(print_values, a, b)
     misbehave(a)
+    if os.environ.get("TOY_USES_TENSORFLOW"):
+        use_tensorflow()
     theory = RESPONSE @ [a, b] + offset
     block["toy", "total"] = a + b
     block["data_vector", "toy_data"] = data
@@ -61,6 +63,13 @@ def record(event, a):
         line += f" {max(pool['num_threads'] for pool in threadpool_info())}"
     with Path("calls.log").open("a") as file:
         file.write(line + "\n")
+
+
+def use_tensorflow():
+    """As an emulator does. Its threads do not survive a fork."""
+    import tensorflow as tf
+
+    tf.function(lambda x: tf.reduce_sum(x @ x) + tf.reduce_sum(x * x))(tf.ones((200, 200))).numpy()
 
 
 def misbehave(a):

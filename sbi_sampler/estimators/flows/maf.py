@@ -51,7 +51,7 @@ class StackedMaf:
         *,
         shaped: bool,
         hidden: int = 50,
-    ) -> "StackedMaf":
+    ) -> StackedMaf:
         """A member for each of `depths`, with that many MADEs."""
         orders = tuple(
             np.array([rng.permutation(dimensions) + 1 for depth in depths if depth > layer])

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import tensorflow as tf
 
-LogProb = Callable[[tf.Tensor, tf.Tensor, tf.Tensor], tf.Tensor]
+type LogProb = Callable[[tf.Tensor, tf.Tensor, tf.Tensor], tf.Tensor]
 
 BATCH = 128
 _MOST_GRADIENT_NORM = 20.0

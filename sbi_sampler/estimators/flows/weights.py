@@ -9,8 +9,8 @@ import numpy as np
 
 from sbi_sampler.core.arrays import Array, Tensor, namespace_of
 
-Shapes = Mapping[str, tuple[int, int]]
-Weights = dict[str, Tensor]
+type Shapes = Mapping[str, tuple[int, int]]
+type Weights = dict[str, Tensor]
 
 
 class StackedDensity(Protocol):
