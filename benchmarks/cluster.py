@@ -16,7 +16,7 @@ from pathlib import Path
 
 import numpy as np
 
-from tests.cluster.toy import Toy, simulations
+from tests.toys.toy import Toy, simulations
 
 RANKS, MEAN_SLEEP, KILLS = 8, 0.5, 50
 POOLS: list[dict[str, int]] = [{}, {}, {"ranks": 2}, {"ranks": 3}, {"smp": 2}]

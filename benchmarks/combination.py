@@ -14,20 +14,21 @@ from scipy import stats
 
 import sbi_sampler
 from benchmarks import runs
-from sbi_sampler.analysis.evidence import bridge_evidence
+from sbi_sampler.combine.common_summaries import CommonSummaries
+from sbi_sampler.combine.compare import stored_run
 from sbi_sampler.core.priors import Prior
+from sbi_sampler.core.settings import Settings
 from sbi_sampler.core.target import Target
-from sbi_sampler.cosmosis.comparison import stored_run
+from sbi_sampler.model.support import SupportedLikelihood
+from sbi_sampler.runs.named_run import named_runs
 from sbi_sampler.sampling import smc
-from sbi_sampler.workflow.common_summaries import CommonSummaries
-from sbi_sampler.workflow.named_run import named_runs
-from sbi_sampler.workflow.settings import Settings
-from sbi_sampler.workflow.supported_likelihood import SupportedLikelihood
+from sbi_sampler.sampling.evidence import bridge_evidence
 
 sys.dont_write_bytecode = True
-sys.path += [str(runs.STANDIN), str(runs.ROOT / "tests" / "pipelines")]
+sys.path.append(str(runs.STANDIN))
 import kids_standin  # noqa: E402
-import toy_long  # noqa: E402
+
+from tests.toys import toy_long  # noqa: E402
 
 PIPELINES = runs.ROOT / "pipelines"
 ALIGNMENT = 6

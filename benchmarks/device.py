@@ -14,7 +14,7 @@ from pathlib import Path
 import numpy as np
 
 from benchmarks import runs
-from sbi_sampler.estimators.flows.backend import start_tensorflow
+from sbi_sampler.core.tensorflow import start_tensorflow
 
 BEST = start_tensorflow("auto")
 

@@ -11,15 +11,15 @@ from scipy import stats
 from benchmarks import nested_problems
 from sbi_sampler.core.priors import Prior
 from sbi_sampler.core.target import Target
-from sbi_sampler.estimators.examples import Examples
+from sbi_sampler.estimators.densities.networks import Pairs, Training
+from sbi_sampler.estimators.densities.neural_joint import fit_joint
+from sbi_sampler.estimators.densities.neural_posterior import fit_posterior
+from sbi_sampler.estimators.densities.neural_ratio import fit_ratio
+from sbi_sampler.estimators.flows.examples import Examples
 from sbi_sampler.estimators.flows.maf import StackedMaf
 from sbi_sampler.estimators.flows.trainer import Trainer
-from sbi_sampler.estimators.networks import Pairs, Training
-from sbi_sampler.estimators.neural_joint import fit_joint
-from sbi_sampler.estimators.neural_posterior import fit_posterior
-from sbi_sampler.estimators.neural_ratio import fit_ratio
-from sbi_sampler.sampling import nested_loop
-from sbi_sampler.sampling.nested import default_slices
+from sbi_sampler.sampling.nested import loop as nested_loop
+from sbi_sampler.sampling.nested.sampler import default_slices
 
 ROWS, STEPS, SIZE = 12_800, 1000, 12
 PRIOR = Prior({f"p{i}": stats.norm() for i in range(SIZE)})

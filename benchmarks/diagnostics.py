@@ -11,15 +11,15 @@ from scipy import special
 
 from benchmarks import runs
 from sbi_sampler import infer
-from sbi_sampler.analysis.calibration import Calibration
+from sbi_sampler.checks.calibration import Calibration
+from sbi_sampler.core.linalg import symmetric_power
 from sbi_sampler.core.target import BatchFunction
-from sbi_sampler.estimators.covariance import symmetric_power
-from sbi_sampler.estimators.density import Density
-from sbi_sampler.workflow import conclusion
-from sbi_sampler.workflow.diagnosis import Findings, diagnose
-from sbi_sampler.workflow.held_out import calibrate, mock_posteriors
-from sbi_sampler.workflow.posterior import Posterior
-from sbi_sampler.workflow.problem import Problem
+from sbi_sampler.estimators.densities.density import Density
+from sbi_sampler.inference import finish as conclusion
+from sbi_sampler.inference.check_calibration import calibrate, mock_posteriors
+from sbi_sampler.inference.check_run import Findings, diagnose
+from sbi_sampler.inference.posterior import Posterior
+from sbi_sampler.simulation.problem import Problem
 
 sys.path.insert(0, str(runs.STANDIN))
 
@@ -59,7 +59,7 @@ def standin_run(seed: int, kind: str, systematic: float = 0.0, **options) -> Run
     from kids_skewed import Simulator
     from kids_standin import Theory
 
-    from sbi_sampler.cosmosis.priors import pipeline_prior
+    from sbi_sampler.cosmosis.pipeline.priors import pipeline_prior
 
     with mock.patch.dict("os.environ", STANDIN=str(runs.STANDIN)):
         prior = pipeline_prior(LikelihoodPipeline(str(runs.STANDIN / "gaussian.ini"), load=False))

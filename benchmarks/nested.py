@@ -13,7 +13,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from benchmarks import nested_problems, runs
-from sbi_sampler.sampling.nested import nested_sample
+from sbi_sampler.sampling.nested.sampler import nested_sample
 
 SEEDS = 20
 # Of 20 unit normals, the root mean square passes these in 1 trial of 1,000, as the mean passes 3.3.

@@ -15,7 +15,7 @@ from benchmarks import runs
 from sbi_sampler import load
 from sbi_sampler.simulation.noise import GaussianNoise
 from sbi_sampler.simulation.store import Store
-from sbi_sampler.workflow.campaign import DESIGN
+from sbi_sampler.simulation.table import DESIGN
 
 FOLDER, PICTURES = runs.RESULTS / "figures", runs.ROOT / "docs" / "paper"
 METHODS = ("paper", "nle")

@@ -75,7 +75,7 @@ def paper() -> bool:
     environment = dict(os.environ)  # importing TensorFlow 2 adds settings that break version 1
     from cosmosis.main import run_cosmosis
 
-    from sbi_sampler.estimators.flows.backend import start_tensorflow
+    from sbi_sampler.core.tensorflow import start_tensorflow
 
     start_tensorflow("cpu")
     from sbi_sampler.estimators.flows.trainer import Trainer

@@ -4,15 +4,15 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
+    from sbi_sampler.api import infer
+    from sbi_sampler.combine.compare import compare
+    from sbi_sampler.combine.nested_evidence import nested_sample
+    from sbi_sampler.combine.tension import tension
     from sbi_sampler.core.errors import SbiError
     from sbi_sampler.core.priors import Prior
     from sbi_sampler.core.target import Target
-    from sbi_sampler.cosmosis.comparison import compare
+    from sbi_sampler.model.model import load
     from sbi_sampler.report.page import write_report
-    from sbi_sampler.workflow.interface import infer
-    from sbi_sampler.workflow.model_file import load
-    from sbi_sampler.workflow.nested_evidence import nested_sample
-    from sbi_sampler.workflow.tension import tension
 
 __all__ = [
     "Prior",
@@ -31,11 +31,11 @@ _HOMES = {
     "Prior": "core.priors",
     "SbiError": "core.errors",
     "Target": "core.target",
-    "compare": "cosmosis.comparison",
-    "infer": "workflow.interface",
-    "load": "workflow.model_file",
-    "nested_sample": "workflow.nested_evidence",
-    "tension": "workflow.tension",
+    "compare": "combine.compare",
+    "infer": "api",
+    "load": "model.model",
+    "nested_sample": "combine.nested_evidence",
+    "tension": "combine.tension",
     "write_report": "report.page",
 }
 

@@ -15,8 +15,8 @@ from benchmarks import nested_problems
 
 
 def ours():
-    from sbi_sampler.estimators.flows.backend import start_tensorflow
-    from sbi_sampler.sampling.nested import nested_sample
+    from sbi_sampler.core.tensorflow import start_tensorflow
+    from sbi_sampler.sampling.nested.sampler import nested_sample
 
     start_tensorflow("cpu")
 
@@ -50,7 +50,7 @@ def blackjax():
     import jax
     import jax.numpy as jnp
 
-    from sbi_sampler.sampling.nested_weights import Quadrature
+    from sbi_sampler.sampling.nested.weights import Quadrature
 
     jax.config.update("jax_enable_x64", True)
 

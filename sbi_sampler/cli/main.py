@@ -1,6 +1,6 @@
 """Choose a subcommand and run it.
 
-A subcommand is a module of this package that defines `add_arguments(parser)` and
+A subcommand is a module of `commands` that defines `add_arguments(parser)` and
 `run(args) -> int`. The first line of its docstring is its help.
 """
 
@@ -31,7 +31,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
             name, help=summary.replace("%", "%%"), description=summary, suggest_on_error=True
         )
         if arguments and arguments[0] == name:
-            command = import_module(f"{__package__}.{name}")
+            command = import_module(f"{__package__}.commands.{name}")
             command.add_arguments(subparser)
     args = parser.parse_args(arguments)
     try:
@@ -50,10 +50,6 @@ def main(arguments: Sequence[str] | None = None) -> int:
 
 def _commands() -> dict[str, str]:
     """Names and help lines. The modules are parsed, because importing some takes seconds."""
-    commands = {}
-    for path in sorted(Path(__file__).parent.glob("[a-z]*.py")):
-        module = ast.parse(path.read_bytes())
-        functions = {node.name for node in module.body if isinstance(node, ast.FunctionDef)}
-        if {"add_arguments", "run"} <= functions:
-            commands[path.stem] = (ast.get_docstring(module) or "").partition("\n")[0]
-    return commands
+    paths = sorted(Path(__file__).with_name("commands").glob("[a-z]*.py"))
+    texts = {path.stem: ast.get_docstring(ast.parse(path.read_bytes())) or "" for path in paths}
+    return {name: text.partition("\n")[0] for name, text in texts.items()}

@@ -1,1 +1,1 @@
-"""Priors, seeds, errors and the protocols that hold the package together."""
+"""Priors, settings, seeds and errors, which every other package uses."""

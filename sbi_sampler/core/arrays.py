@@ -42,3 +42,10 @@ def _tensorflow() -> SimpleNamespace:
         sum=tf.reduce_sum,
         take=tf.gather,
     )
+
+
+def same(a: Any, b: Any) -> bool:
+    """Equal, but for the last bits, which threaded sums change from one run to the next."""
+    if np.asarray(a).dtype.kind not in "fc" or np.shape(a) != np.shape(b):
+        return np.array_equal(a, b)
+    return np.allclose(a, b, rtol=1e-9, atol=0, equal_nan=True)

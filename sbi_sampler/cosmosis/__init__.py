@@ -1,1 +1,1 @@
-"""The CosmoSIS plug-in. Every CosmoSIS workaround lives here."""
+"""The way in from CosmoSIS: the sampler, our modules' classes, and every workaround."""

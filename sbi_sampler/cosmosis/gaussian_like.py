@@ -3,11 +3,11 @@
 import numpy as np
 from cosmosis.datablock import DataBlock
 
-from sbi_sampler.core.arrays import Array
+from sbi_sampler.core.arrays import Array, same
 from sbi_sampler.core.errors import SbiError
 from sbi_sampler.cosmosis.module_options import read_options
-from sbi_sampler.cosmosis.running import Key, like_key, read_vector, vector_key
-from sbi_sampler.cosmosis.trace import same
+from sbi_sampler.cosmosis.running import like_key, read_vector, vector_key
+from sbi_sampler.runs.layout import Key
 from sbi_sampler.simulation.noise import GaussianNoise, require_finite
 
 

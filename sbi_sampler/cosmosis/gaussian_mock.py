@@ -12,13 +12,13 @@ from cosmosis.runtime.parameter import Parameter
 
 from sbi_sampler.core.arrays import Array
 from sbi_sampler.core.errors import SbiError
-from sbi_sampler.core.matrix_file import read_matrix
 from sbi_sampler.core.options import require_known
 from sbi_sampler.core.seeds import generator
+from sbi_sampler.core.storage.matrix_file import read_matrix
 from sbi_sampler.cosmosis import running
 from sbi_sampler.cosmosis.gaussian_like import NamedVectors, required_key
 from sbi_sampler.cosmosis.module_options import read_options
-from sbi_sampler.cosmosis.prepared import PlaceInPipeline, read_prepared
+from sbi_sampler.cosmosis.pipeline.prepared import PlaceInPipeline, read_prepared
 from sbi_sampler.simulation.noise import GaussianNoise, require_finite
 
 

@@ -8,7 +8,7 @@ from cosmosis.runtime.pipeline import LikelihoodPipeline
 
 from sbi_sampler.core.errors import SbiError
 from sbi_sampler.core.options import NEAR_MISS, suggestion
-from sbi_sampler.cosmosis.setup_errors import shorten_setup_errors
+from sbi_sampler.execution.exits import shorten_setup_errors
 
 _COSMOSIS_OPTIONS = {"file", "function", "setup", "cleanup"}
 _TYPE_NAMES = {bool: "T or F", int: "a whole number", float: "a number", str: "text"}

@@ -1,14 +1,11 @@
 """The `[sbi]` section."""
 
-from dataclasses import dataclass, field, replace
+import io
+from dataclasses import dataclass, replace
 from typing import Any
 
 from sbi_sampler.core.errors import SbiError
-from sbi_sampler.workflow.settings import Settings, option, optional_seconds
-
-SECTION = "sbi"
-STAGES = ("all", "simulate", "train")
-SEED_LABEL = f"[{SECTION}] seed"
+from sbi_sampler.core.settings import SECTION, Settings, option, optional_seconds
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -21,11 +18,7 @@ class SamplerSettings(Settings):
     simulation: str = option("")
     noise_module: str = option("")
     replaces: str = option("")
-    time_limit: float | None = optional_seconds()
     setup_wait: float | None = optional_seconds()
-    stage: str = field(default="all", metadata={"kind": str, "choices": STAGES})
-    blind: bool = option(False)
-    report: bool = option(True)
 
     def deciding_simulations(self) -> dict[str, str]:
         """The options that stored simulations depend on.
@@ -49,3 +42,15 @@ def read_settings(ini: Any) -> SamplerSettings:
     if ini.getboolean("output", "blinding-header", fallback=False):
         return replace(settings, blind=True)
     return settings
+
+
+def pipeline_config(ini: Any, pipeline: Any) -> dict[str, str]:
+    """As the run saw it, with includes and overrides applied."""
+    ini.write(text := io.StringIO())
+    sections: dict[str, list[str]] = {}
+    for item in pipeline.parameters:
+        low, high = item.limits
+        value = f"{low} {item.start} {high}  ; {item.prior}" if item.is_varied() else item.start
+        sections.setdefault(item.section, []).append(f"{item.name} = {value}\n")
+    values = "\n".join(f"[{section}]\n{''.join(lines)}" for section, lines in sections.items())
+    return {"Parameter file": text.getvalue().strip(), "Values and priors": values.strip()}

@@ -15,8 +15,7 @@ from cosmosis.datablock import DataBlock
 from sbi_sampler.core.arrays import Array
 from sbi_sampler.core.errors import SbiError
 from sbi_sampler.core.seeds import derive_seed, seed_global_state
-
-type Key = tuple[str, str]
+from sbi_sampler.runs.layout import Key
 
 SEED_KEY: Key = ("sbi", "seed")
 DATA_SECTION = "data_vector"

@@ -12,23 +12,23 @@ from cosmosis.runtime import logs
 from cosmosis.samplers.sampler import ParallelSampler
 
 from sbi_sampler.core.priors import Prior
-from sbi_sampler.cosmosis import chain
-from sbi_sampler.cosmosis.executors import Executors
-from sbi_sampler.cosmosis.exits import errors_end_the_job, report_crashes
-from sbi_sampler.cosmosis.mpi_pool import close_pools_once
-from sbi_sampler.cosmosis.options import read_settings
-from sbi_sampler.cosmosis.output_guard import guard_outputs
-from sbi_sampler.cosmosis.redaction import RedactedRecipe, Redaction
-from sbi_sampler.cosmosis.run_folder import PLANNED_MARK
-from sbi_sampler.cosmosis.run_report import Recorder, pipeline_config
+from sbi_sampler.core.progress import log_to_console
+from sbi_sampler.cosmosis.options import pipeline_config, read_settings
+from sbi_sampler.cosmosis.output import chain
+from sbi_sampler.cosmosis.output.output_guard import guard_outputs
+from sbi_sampler.cosmosis.patches import close_pools_once, mend_local_pools
+from sbi_sampler.cosmosis.pipeline.executors import Executors
 from sbi_sampler.cosmosis.run_store import open_store
 from sbi_sampler.cosmosis.score_module import compressors_in
-from sbi_sampler.cosmosis.stages import next_step, run_stage, waiting_simulations
-from sbi_sampler.cosmosis.stock_pool import mend_local_pools
-from sbi_sampler.cosmosis.stored_problem import describe, stored_problem, stored_recipe
-from sbi_sampler.report.progress import log_to_console
+from sbi_sampler.cosmosis.simulator import stored_recipe
+from sbi_sampler.execution.exits import errors_end_the_job, report_crashes
+from sbi_sampler.inference.posterior import Posterior, Round
+from sbi_sampler.runs.folder import PLANNED_MARK
+from sbi_sampler.runs.manifest import describe, stored_problem
+from sbi_sampler.runs.recorder import Recorder
+from sbi_sampler.runs.redaction import RedactedRecipe, Redaction
+from sbi_sampler.runs.stages import next_step, run_stage, waiting_simulations
 from sbi_sampler.simulation.store import Store
-from sbi_sampler.workflow.posterior import Posterior, Round
 
 log = logging.getLogger(__name__)
 

@@ -13,16 +13,16 @@ from sbi_sampler.core.arrays import Array
 from sbi_sampler.core.errors import SbiError
 from sbi_sampler.core.options import require_known
 from sbi_sampler.cosmosis import running
-from sbi_sampler.cosmosis.fingerprint import prior_labels
 from sbi_sampler.cosmosis.gaussian_like import GaussianLike, NamedVectors
 from sbi_sampler.cosmosis.module_options import read_options
-from sbi_sampler.cosmosis.prepared import PlaceInPipeline
-from sbi_sampler.cosmosis.priors import pipeline_prior
+from sbi_sampler.cosmosis.pipeline.fingerprint import prior_labels
+from sbi_sampler.cosmosis.pipeline.prepared import PlaceInPipeline
+from sbi_sampler.cosmosis.pipeline.priors import pipeline_prior
 from sbi_sampler.simulation.compression import FORMS, NUISANCES, LinearSummary, ScoreCompression
 from sbi_sampler.simulation.derivatives import DEFAULT_STEP, finite_differences
 from sbi_sampler.simulation.noise import GaussianNoise
+from sbi_sampler.simulation.problem import CompressionChoices, named_parameters
 from sbi_sampler.simulation.records import Executor, Outcome, Request, SerialExecutor, Simulator
-from sbi_sampler.workflow.problem import CompressionChoices, named_parameters
 
 
 class ScoreModule:

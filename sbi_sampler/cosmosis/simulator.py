@@ -14,13 +14,15 @@ from sbi_sampler.core.arrays import Array
 from sbi_sampler.core.errors import SbiError
 from sbi_sampler.core.seeds import generator
 from sbi_sampler.cosmosis import running
-from sbi_sampler.cosmosis.covariances import noise_in_use, read_matrices
-from sbi_sampler.cosmosis.layout import Layout, Part
-from sbi_sampler.cosmosis.redraws import Redrawer
+from sbi_sampler.cosmosis.pipeline.covariances import noise_in_use, read_matrices
+from sbi_sampler.cosmosis.pipeline.redraws import Redrawer
 from sbi_sampler.cosmosis.running import ModuleFailure, read_vector
 from sbi_sampler.cosmosis.score_module import without_compression
+from sbi_sampler.runs.layout import Layout, Part
+from sbi_sampler.runs.manifest import stored_agreements, stored_covariances, stored_layout
 from sbi_sampler.simulation.noise import GaussianNoise
 from sbi_sampler.simulation.records import Outcome, Request
+from sbi_sampler.simulation.store import Store
 
 
 @dataclass(frozen=True)
@@ -195,3 +197,10 @@ def sum_of_terms(block: DataBlock, terms: Iterable[str]) -> float:
 
 def _equal(a: Array | None, b: Array | None) -> bool:
     return a is b or (a is not None and b is not None and np.array_equal(a, b))
+
+
+def stored_recipe(store: Store) -> SimulatorRecipe:
+    layout, covariances = stored_layout(store), stored_covariances(store)
+    compared = zip(layout.parts, stored_agreements(store), strict=True)
+    fixed = tuple(part for part, item in compared if item and not item.covariance_varies)
+    return SimulatorRecipe(layout, store.arrays["observation"], covariances, fixed)

@@ -9,15 +9,17 @@ from cosmosis.runtime import logs
 from cosmosis.runtime.pipeline import LikelihoodPipeline
 from threadpoolctl import threadpool_limits
 
+from sbi_sampler.combine.independence import require_independent
 from sbi_sampler.core.errors import SbiError
+from sbi_sampler.core.names import column_name
 from sbi_sampler.core.options import require_known, suggestion
-from sbi_sampler.cosmosis.fingerprint import digest
 from sbi_sampler.cosmosis.module_options import module_label, read_options
-from sbi_sampler.cosmosis.running import Key, like_key, state_of
-from sbi_sampler.workflow.independence import require_independent
-from sbi_sampler.workflow.named_run import NamedRun, column_name
-from sbi_sampler.workflow.other_terms import CHOICES, has_other_terms
-from sbi_sampler.workflow.supported_likelihood import SupportedLikelihood
+from sbi_sampler.cosmosis.running import like_key, state_of
+from sbi_sampler.model.other_terms import CHOICES, has_other_terms
+from sbi_sampler.model.support import SupportedLikelihood
+from sbi_sampler.runs.fingerprint import digest
+from sbi_sampler.runs.layout import Key
+from sbi_sampler.runs.named_run import NamedRun
 
 # A posterior cannot cross an end of the trained prior, so this much of the range counts as beyond.
 _RIM = 0.02

@@ -1,1 +1,1 @@
-"""Mean models, flows and the likelihoods built from them."""
+"""The statistical models that learners are built from."""

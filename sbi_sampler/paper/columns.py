@@ -11,7 +11,7 @@ from sbi_sampler.core.arrays import Array
 from sbi_sampler.core.errors import SbiError
 from sbi_sampler.core.options import require_known
 from sbi_sampler.core.priors import Prior
-from sbi_sampler.estimators.derived import predict_derived
+from sbi_sampler.estimators.regression.derived import predict_derived
 from sbi_sampler.paper.rows import Rows
 
 log = logging.getLogger(__name__)

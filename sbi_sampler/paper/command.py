@@ -7,9 +7,9 @@ from pathlib import Path
 from typing import Any
 
 from sbi_sampler import __version__
-from sbi_sampler.paper import figure2, figure3, figure4, figure5, figure6, figure7, figure8
 from sbi_sampler.paper.cost import describe
-from sbi_sampler.paper.drawing import Experiment
+from sbi_sampler.paper.figures import figure2, figure3, figure4, figure5, figure6, figure7, figure8
+from sbi_sampler.paper.figures.drawing import Experiment
 from sbi_sampler.paper.study import Study
 
 log = logging.getLogger(__name__)

@@ -11,11 +11,11 @@ from pathlib import Path
 
 import numpy as np
 
-from sbi_sampler.core.archive import Archive
 from sbi_sampler.core.arrays import Array
 from sbi_sampler.core.errors import SbiError
-from sbi_sampler.core.files import replacing
 from sbi_sampler.core.seeds import derive_seed
+from sbi_sampler.core.storage.archive import Archive
+from sbi_sampler.core.storage.files import replacing
 from sbi_sampler.cosmosis import sampler
 from sbi_sampler.paper.columns import Table
 from sbi_sampler.paper.cost import Cost

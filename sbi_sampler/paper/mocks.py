@@ -8,17 +8,17 @@ from pathlib import Path
 
 import numpy as np
 
-from sbi_sampler.core.archive import Archive
 from sbi_sampler.core.arrays import Array
 from sbi_sampler.core.errors import SbiError
-from sbi_sampler.cosmosis.fingerprint import digest
+from sbi_sampler.core.settings import Settings
+from sbi_sampler.core.storage.archive import Archive
+from sbi_sampler.methods.schedule import choose_schedule
 from sbi_sampler.paper.columns import OMEGA_M, SIGMA_8, Table
 from sbi_sampler.paper.cost import Cost
 from sbi_sampler.paper.runs import Reanalysis, Scores
 from sbi_sampler.paper.simulations import Design, Linearisation, batch_size, hypercube
 from sbi_sampler.paper.study import Study
-from sbi_sampler.workflow.schedule import choose_schedule
-from sbi_sampler.workflow.settings import Settings
+from sbi_sampler.runs.fingerprint import digest
 
 log = logging.getLogger(__name__)
 

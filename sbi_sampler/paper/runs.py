@@ -12,29 +12,28 @@ from typing import Any
 import numpy as np
 
 from sbi_sampler import __version__
-from sbi_sampler.core.archive import Archive
 from sbi_sampler.core.arrays import Array
 from sbi_sampler.core.errors import SbiError
 from sbi_sampler.core.seeds import generator
+from sbi_sampler.core.storage.archive import Archive
 from sbi_sampler.cosmosis.options import SamplerSettings
-from sbi_sampler.cosmosis.stages import run_stage
+from sbi_sampler.inference.posterior import Posterior
+from sbi_sampler.inference.rounds import run_rounds
+from sbi_sampler.methods.schedule import require_budget
+from sbi_sampler.model.model import MODEL, Model, load
 from sbi_sampler.paper.columns import Table
 from sbi_sampler.paper.cost import Cost, learning_seconds
 from sbi_sampler.paper.rows import Rows
 from sbi_sampler.paper.simulations import Borrower, Design, Linearisation
 from sbi_sampler.paper.study import Study
+from sbi_sampler.runs.drive import without_declared_draws
+from sbi_sampler.runs.stages import run_stage
 from sbi_sampler.simulation.compression import LinearSummary
 from sbi_sampler.simulation.noise import GaussianNoise
+from sbi_sampler.simulation.problem import Problem
 from sbi_sampler.simulation.records import Batch, Receiver, Request
 from sbi_sampler.simulation.store import Store
-from sbi_sampler.workflow.campaign import DESIGN
-from sbi_sampler.workflow.model import Model
-from sbi_sampler.workflow.model_file import MODEL, load
-from sbi_sampler.workflow.posterior import Posterior
-from sbi_sampler.workflow.problem import Problem
-from sbi_sampler.workflow.reanalysis import without_declared_draws
-from sbi_sampler.workflow.rounds import run_rounds
-from sbi_sampler.workflow.schedule import require_budget
+from sbi_sampler.simulation.table import DESIGN
 
 log = logging.getLogger(__name__)
 

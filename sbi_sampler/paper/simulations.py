@@ -10,6 +10,9 @@ import numpy as np
 from sbi_sampler.core.arrays import Array
 from sbi_sampler.core.errors import SbiError
 from sbi_sampler.core.seeds import generator
+from sbi_sampler.core.settings import MOST_SIMULATIONS
+from sbi_sampler.execution.campaign import Campaign, run_and_store, simulation_seed
+from sbi_sampler.methods.summaries.derivatives import simulated_derivatives
 from sbi_sampler.paper.cost import Cost
 from sbi_sampler.paper.rows import Rows
 from sbi_sampler.paper.study import Study
@@ -18,15 +21,7 @@ from sbi_sampler.simulation.derivatives import Derivatives, evaluations_needed
 from sbi_sampler.simulation.design import latin_hypercube
 from sbi_sampler.simulation.noise import GaussianNoise
 from sbi_sampler.simulation.records import Batch, Outcome, Receiver, Request
-from sbi_sampler.workflow.campaign import (
-    DESIGN,
-    PROBE,
-    Campaign,
-    run_and_store,
-    simulation_seed,
-)
-from sbi_sampler.workflow.linearisation import simulated_derivatives
-from sbi_sampler.workflow.settings import MOST_SIMULATIONS
+from sbi_sampler.simulation.table import DESIGN, PROBE
 
 PAPERS_BATCH = 24_000
 

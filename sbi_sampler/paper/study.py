@@ -9,21 +9,22 @@ from typing import Any
 import numpy as np
 
 from sbi_sampler.core.errors import SbiError
-from sbi_sampler.cosmosis.data_changes import with_data
-from sbi_sampler.cosmosis.executors import Executors
-from sbi_sampler.cosmosis.fingerprint import digest
 from sbi_sampler.cosmosis.options import SamplerSettings, read_settings
-from sbi_sampler.cosmosis.redaction import RedactedRecipe, Redaction
-from sbi_sampler.cosmosis.run_folder import STORE, claim
+from sbi_sampler.cosmosis.pipeline.executors import Executors
 from sbi_sampler.cosmosis.run_store import open_store
 from sbi_sampler.cosmosis.score_module import compressors_in
-from sbi_sampler.cosmosis.stored_problem import stored_problem, stored_recipe
+from sbi_sampler.cosmosis.simulator import stored_recipe
+from sbi_sampler.methods.schedule import Schedule, choose_schedule
 from sbi_sampler.paper.columns import Columns
+from sbi_sampler.runs.data_changes import with_data
+from sbi_sampler.runs.drive import without_declared_draws
+from sbi_sampler.runs.fingerprint import digest
+from sbi_sampler.runs.folder import STORE, claim
+from sbi_sampler.runs.manifest import stored_problem
+from sbi_sampler.runs.redaction import RedactedRecipe, Redaction
+from sbi_sampler.simulation.problem import Problem
 from sbi_sampler.simulation.records import Executor
 from sbi_sampler.simulation.store import Store
-from sbi_sampler.workflow.problem import Problem
-from sbi_sampler.workflow.reanalysis import without_declared_draws
-from sbi_sampler.workflow.schedule import Schedule, choose_schedule
 
 
 @dataclass(frozen=True)

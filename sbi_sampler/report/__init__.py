@@ -1,1 +1,1 @@
-"""Progress, tables and plots."""
+"""Tables, plots and the HTML report."""

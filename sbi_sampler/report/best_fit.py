@@ -4,11 +4,11 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from sbi_sampler.analysis.joint_intervals import sampled_intervals, searched_intervals
 from sbi_sampler.core.arrays import Array
 from sbi_sampler.core.seeds import generator
 from sbi_sampler.core.target import BatchFunction, Target
-from sbi_sampler.estimators.gaussian_process import fit_gaussian_process
+from sbi_sampler.estimators.regression.gaussian_process import fit_gaussian_process
+from sbi_sampler.report.joint_intervals import sampled_intervals, searched_intervals
 from sbi_sampler.report.record import Chain
 from sbi_sampler.sampling.peak import find_peak
 

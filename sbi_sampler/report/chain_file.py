@@ -8,7 +8,7 @@ import numpy as np
 
 from sbi_sampler.core.arrays import Array
 from sbi_sampler.core.errors import SbiError
-from sbi_sampler.core.matrix_file import COMMENT
+from sbi_sampler.core.storage.matrix_file import COMMENT
 
 _PARAMETER = re.compile(r'[#"\s]*\w[^\s=#]*--\w')
 _METADATA = re.compile(r"#\s*([^\s=#]+)\s*=([^#]*)")

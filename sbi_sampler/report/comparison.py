@@ -2,8 +2,8 @@
 
 import numpy as np
 
-from sbi_sampler.analysis.effective_size import autocorrelation_time, weights_worth
-from sbi_sampler.analysis.two_sample import FEWEST_ROWS, c2st
+from sbi_sampler.checks.effective_size import autocorrelation_time, weights_worth
+from sbi_sampler.checks.two_sample import FEWEST_ROWS, c2st
 from sbi_sampler.core.arrays import Array
 from sbi_sampler.core.errors import SbiError
 from sbi_sampler.core.seeds import generator

@@ -7,7 +7,7 @@ from matplotlib import pyplot
 from matplotlib.figure import Figure
 from matplotlib.legend import Legend
 
-from sbi_sampler.analysis.effective_size import weights_worth
+from sbi_sampler.checks.effective_size import weights_worth
 from sbi_sampler.core.errors import SbiError
 from sbi_sampler.report.chain_samples import ChainSamples
 from sbi_sampler.report.labels import latex_labels

@@ -10,14 +10,14 @@ from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
 from scipy import stats
 
-from sbi_sampler.analysis.calibration import Calibration
-from sbi_sampler.analysis.exact_check import ExactCheck
-from sbi_sampler.analysis.goodness_of_fit import GoodnessOfFit
+from sbi_sampler.checks.calibration import Calibration
+from sbi_sampler.checks.exact_check import ExactCheck
+from sbi_sampler.checks.goodness_of_fit import GoodnessOfFit
 from sbi_sampler.core.arrays import Array
+from sbi_sampler.inference.posterior import Round
 from sbi_sampler.report.chain_samples import ChainSamples
 from sbi_sampler.report.labels import latex_labels
 from sbi_sampler.report.record import Attempts, Chain, RunRecord
-from sbi_sampler.workflow.posterior import Round
 
 BLUE, ORANGE, GREEN, RED = "#2463a6", "#d9730d", "#2e8b57", "#c62f2f"
 GREY, PALE = "#555c66", "#e3e7ec"

@@ -12,8 +12,8 @@ from pathlib import Path
 import matplotlib.style
 from matplotlib.figure import Figure
 
-from sbi_sampler.analysis import calibration, exact_check, goodness_of_fit
-from sbi_sampler.core.files import replacing
+from sbi_sampler.checks import calibration, exact_check, goodness_of_fit
+from sbi_sampler.core.storage.files import replacing
 from sbi_sampler.report import figures
 from sbi_sampler.report.places import figures_folder, remove_figures
 from sbi_sampler.report.record import RunRecord

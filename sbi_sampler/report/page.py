@@ -14,16 +14,16 @@ from markupsafe import Markup, escape
 from threadpoolctl import threadpool_limits
 
 from sbi_sampler.core.errors import SbiError
-from sbi_sampler.core.files import replacing
 from sbi_sampler.core.options import require_known
+from sbi_sampler.core.storage.files import replacing
 from sbi_sampler.core.target import Target
+from sbi_sampler.inference.posterior import Posterior
 from sbi_sampler.report import figures
 from sbi_sampler.report.best_fit import best_fit
 from sbi_sampler.report.gallery import pictures
 from sbi_sampler.report.places import figures_folder
 from sbi_sampler.report.quoted import constraint_rows, latex_table
 from sbi_sampler.report.record import Attempts, Chain, RunRecord, installed_versions
-from sbi_sampler.workflow.posterior import Posterior
 
 
 def write_report(

@@ -6,8 +6,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from sbi_sampler.analysis.joint_intervals import ONE_SIGMA
 from sbi_sampler.report.best_fit import BestFit
+from sbi_sampler.report.joint_intervals import ONE_SIGMA
 from sbi_sampler.report.labels import latex_labels
 from sbi_sampler.report.record import Chain, RunRecord
 

@@ -10,16 +10,16 @@ from importlib import metadata
 
 import numpy as np
 
-from sbi_sampler.analysis.calibration import Calibration
-from sbi_sampler.analysis.check import Check
-from sbi_sampler.analysis.evidence import Evidence
-from sbi_sampler.analysis.exact_check import ExactCheck
-from sbi_sampler.analysis.goodness_of_fit import GoodnessOfFit
-from sbi_sampler.core.archive import Archive
+from sbi_sampler.checks.calibration import Calibration
+from sbi_sampler.checks.check import Check
+from sbi_sampler.checks.exact_check import ExactCheck
+from sbi_sampler.checks.goodness_of_fit import GoodnessOfFit
 from sbi_sampler.core.arrays import Array
 from sbi_sampler.core.priors import Prior
+from sbi_sampler.core.storage.archive import Archive
+from sbi_sampler.inference.posterior import Diagnostics, Posterior, Round
+from sbi_sampler.sampling.evidence import Evidence
 from sbi_sampler.simulation.store import Store
-from sbi_sampler.workflow.posterior import Diagnostics, Posterior, Round
 
 _MOST_ROWS, _MOST_DERIVED = 10_000, 100
 _MOST_WORKING, _MOST_FAILED, _MOST_CAUSES = 3000, 1000, 8

@@ -1,1 +1,1 @@
-"""Samplers for a learned likelihood."""
+"""Draws and evidences from a learned likelihood."""

@@ -1,1 +1,1 @@
-"""Noise, compression, designs and the simulation store."""
+"""Problems, their simulations, and the store that keeps those."""

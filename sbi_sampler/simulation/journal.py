@@ -15,7 +15,7 @@ from typing import Any
 import numpy as np
 
 from sbi_sampler.core.arrays import Array
-from sbi_sampler.core.files import write_error
+from sbi_sampler.core.storage.files import write_error
 
 log = logging.getLogger(__name__)
 

@@ -2,11 +2,13 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
-from typing import Protocol
+from typing import Any, Protocol
 
 import numpy as np
 
 from sbi_sampler.core.arrays import Array
+
+type Recipe = Callable[[Any], Simulator]
 
 
 @dataclass(frozen=True, slots=True)

@@ -14,7 +14,7 @@ import numpy as np
 
 from sbi_sampler.core.arrays import Array
 from sbi_sampler.core.errors import SbiError
-from sbi_sampler.core.files import replacing, unused_path, write_error
+from sbi_sampler.core.storage.files import replacing, unused_path, write_error
 from sbi_sampler.simulation.journal import JournalWriter, read_records
 from sbi_sampler.simulation.records import Batch, Outcome, Request
 

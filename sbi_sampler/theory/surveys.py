@@ -6,7 +6,7 @@ import numpy as np
 
 from sbi_sampler.core.arrays import Array
 from sbi_sampler.core.covariance import checked_covariance
-from sbi_sampler.core.matrix_file import read_matrix
+from sbi_sampler.core.storage.matrix_file import read_matrix
 from sbi_sampler.theory import kids_like_survey, kids_release
 from sbi_sampler.theory.redshift_distribution import RedshiftDistribution
 from sbi_sampler.theory.twopoint_file import read_measurement, read_redshift_distribution

@@ -8,14 +8,14 @@ import numpy as np
 import pytest
 from scipy import stats
 
-from sbi_sampler.cosmosis.run_folder import claim
 from sbi_sampler.report.chain_file import read_chain_file
 from sbi_sampler.report.chain_samples import read_samples
+from sbi_sampler.runs.drive import finished_simulations
+from sbi_sampler.runs.folder import claim
 from sbi_sampler.simulation.records import Batch, Outcome, Request
 from sbi_sampler.simulation.store import Store
-from sbi_sampler.workflow.reanalysis import finished_simulations
-from tests.cluster.toy import Toy
-from tests.cluster.toy_module import RESPONSE, SIGMA
+from tests.toys.toy import Toy
+from tests.toys.toy_module import RESPONSE, SIGMA
 
 DATA = np.array([0.2, -0.1, 0.1, 0.25])
 NEW = np.array([0.3, 0.0, 0.2, 0.2])

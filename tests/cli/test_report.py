@@ -8,12 +8,12 @@ import shutil
 import numpy as np
 import pytest
 
-from sbi_sampler.cosmosis.recorded_run import recorded_run, saved_target
-from sbi_sampler.cosmosis.run_folder import claim
 from sbi_sampler.report import figures, page
-from tests.cluster.toy import EXACT_MEAN, Toy
-from tests.cluster.toy_module import RESPONSE, SIGMA
+from sbi_sampler.runs.folder import claim
+from sbi_sampler.runs.recorded_run import recorded_run, saved_target
 from tests.report import browser
+from tests.toys.toy import EXACT_MEAN, Toy
+from tests.toys.toy_module import RESPONSE, SIGMA
 
 HOSTILE = r"</pre><script>document.title='ran'</script><img src=x> & {{ 7*7 }} $\bad{"
 RUN = ("sbi.simulations=70", "sbi.samples=2000")
@@ -140,7 +140,7 @@ def test_a_run_that_is_being_extended_is_unfinished(toy, folder, command):
 
 def test_another_stores_record_and_chain_are_never_shown(repo, folder, command):
     shutil.rmtree(folder / "store")
-    shutil.copytree(repo / "tests/cluster/format_1/line.sbi/store", folder / "store")
+    shutil.copytree(repo / "tests/runs/format_1/line.sbi/store", folder / "store")
     status, out, _ = command("report", folder)
     assert status == 0 and "taken to be (--no-blind)" in out
     assert "UNFINISHED" in text_of(folder / "report.html")

@@ -6,9 +6,9 @@ import numpy as np
 import pytest
 from scipy import stats
 
-from sbi_sampler.core.archive import Archive, unsaved
 from sbi_sampler.core.errors import SbiError
 from sbi_sampler.core.priors import Prior
+from sbi_sampler.core.storage.archive import Archive, unsaved
 
 
 @dataclass(frozen=True)

@@ -3,9 +3,9 @@ import pytest
 from scipy import stats
 
 from sbi_sampler.core.errors import SbiError
-from sbi_sampler.estimators.examples import Examples
-from sbi_sampler.estimators.flows.backend import start_tensorflow
+from sbi_sampler.core.tensorflow import start_tensorflow
 from sbi_sampler.estimators.flows.ensemble import member_log_probs
+from sbi_sampler.estimators.flows.examples import Examples
 from sbi_sampler.estimators.flows.maf import StackedMaf
 
 FLOW = StackedMaf.random(2, 1, (1, 2, 2), np.random.default_rng(0), shaped=True)

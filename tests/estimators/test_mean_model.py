@@ -1,12 +1,12 @@
 import numpy as np
 import pytest
 
-from sbi_sampler.estimators.derived import predict_derived
-from sbi_sampler.estimators.examples import Examples
-from sbi_sampler.estimators.gaussian_process import condition, fit_gaussian_process
-from sbi_sampler.estimators.gaussianity import departs_from_gaussian, depends_on
-from sbi_sampler.estimators.long_mean import unseen_by_slopes
-from sbi_sampler.estimators.noise_covariance import estimate_noise
+from sbi_sampler.estimators.flows.examples import Examples
+from sbi_sampler.estimators.regression.derived import predict_derived
+from sbi_sampler.estimators.regression.gaussian_process import condition, fit_gaussian_process
+from sbi_sampler.estimators.regression.long_mean import unseen_by_slopes
+from sbi_sampler.estimators.residuals.gaussianity import departs_from_gaussian, depends_on
+from sbi_sampler.estimators.residuals.noise_covariance import estimate_noise
 
 
 def surface(x):

@@ -4,14 +4,18 @@ import numpy as np
 import pytest
 from scipy import integrate, stats
 
+from sbi_sampler.core.linalg import normal_log_prob
+from sbi_sampler.estimators.densities.prior_test import follows_standard_normal
 from sbi_sampler.estimators.flows.ensemble import member_log_probs
 from sbi_sampler.estimators.flows.joint import StackedJoint
-from sbi_sampler.estimators.flows.maf import StackedMaf, normal_log_prob
+from sbi_sampler.estimators.flows.maf import StackedMaf
 from sbi_sampler.estimators.flows.posterior import StackedPosterior
 from sbi_sampler.estimators.flows.ratio import StackedRatio
-from sbi_sampler.estimators.independent_axes import non_gaussian_axes, with_independent_axes
-from sbi_sampler.estimators.linear_fit import fit_linear
-from sbi_sampler.estimators.prior_test import follows_standard_normal
+from sbi_sampler.estimators.regression.linear_fit import fit_linear
+from sbi_sampler.estimators.residuals.independent_axes import (
+    non_gaussian_axes,
+    with_independent_axes,
+)
 
 FLOW = StackedMaf.random(2, 3, (2, 2), np.random.default_rng(0), shaped=True, hidden=8)
 NETWORKS = {

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from sbi_sampler.core.seeds import generator
-from sbi_sampler.paper.figure5 import suppressed, wishart_draw
+from sbi_sampler.paper.figures.figure5 import suppressed, wishart_draw
 from sbi_sampler.simulation.noise import GaussianNoise
 from tests.paper.linear_module import COVARIANCE, PRECISION, SLOPES, exact_posterior
 
@@ -76,7 +76,7 @@ def test_figure_6_follows_both_modes(linear):
 
 
 def test_figure_7_reuses_the_run_and_keeps_a_blind_one_blind(linear, monkeypatch):
-    from sbi_sampler.paper.drawing import Finding
+    from sbi_sampler.paper.figures.drawing import Finding
 
     (first,) = linear.numbers(7, "--quantity total --show a")["rounds"]
     assert first["against_the_last"]["toy--total"]["width_ratio"] == pytest.approx(1, abs=0.1)

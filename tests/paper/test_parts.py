@@ -5,7 +5,7 @@ from scipy import stats
 from sbi_sampler.core.priors import Prior
 from sbi_sampler.paper.columns import OMEGA_M, S_8, SIGMA_8, Columns
 from sbi_sampler.paper.comparison import divergence_by_chance, gaussian_divergence
-from sbi_sampler.paper.figure5 import suppressed, wishart_draw
+from sbi_sampler.paper.figures.figure5 import suppressed, wishart_draw
 from sbi_sampler.simulation.noise import GaussianNoise
 
 COSMOLOGY = "cosmological_parameters--"

@@ -8,9 +8,10 @@ from scipy import stats
 
 from sbi_sampler import infer, load
 from sbi_sampler.core.priors import Prior
-from sbi_sampler.workflow.campaign import Simulations
-from sbi_sampler.workflow.marginalising import others_as_normal, why_not_marginalise
-from sbi_sampler.workflow.problem import CompressionChoices, Problem
+from sbi_sampler.estimators.densities.flow_density import others_as_normal
+from sbi_sampler.methods.paper import why_not_marginalise
+from sbi_sampler.simulation.problem import CompressionChoices, Problem
+from sbi_sampler.simulation.table import Simulations
 from tests.paper.linear_module import COVARIANCE, DATA, PRECISION, SLOPES, exact_posterior, theory
 
 MIXED = Prior({"a": (0, 1), "b": stats.norm(3, 2), "c": (-5, 5)})

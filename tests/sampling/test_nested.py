@@ -9,8 +9,8 @@ from benchmarks import nested_problems
 from sbi_sampler.core.errors import SbiError
 from sbi_sampler.core.priors import Prior
 from sbi_sampler.core.target import Target
-from sbi_sampler.sampling import nested
-from sbi_sampler.sampling.nested import nested_sample
+from sbi_sampler.sampling.nested import sampler as nested
+from sbi_sampler.sampling.nested.sampler import nested_sample
 
 LINE = Prior({"x": (0, 1)})
 
@@ -44,7 +44,7 @@ def test_stated_errors_match_the_scatter_of_twenty_seeds_from_one_compilation(pr
         assert abs(misses.mean()) < 3.5 * errors.mean() / np.sqrt(20)
     assert all(run.log_z_error < run.quadrature_log_z_error / 3 for run in runs)
 
-    from sbi_sampler.sampling.nested_loop import whole_program
+    from sbi_sampler.sampling.nested.loop import whole_program
 
     assert whole_program(target).experimental_get_tracing_count() == 1
 

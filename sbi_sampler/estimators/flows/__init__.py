@@ -1,1 +1,1 @@
-"""Masked autoregressive flows. Importing a module other than `backend` loads TensorFlow."""
+"""Stacks of networks, and the loop that trains them."""

@@ -5,8 +5,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from sbi_sampler.core.archive import unsaved
 from sbi_sampler.core.arrays import Array, Tensor, log_sum_exp, namespace_of
+from sbi_sampler.core.storage.archive import unsaved
 from sbi_sampler.estimators.flows.weights import StackedDensity
 
 _CHUNK = 256  # keeps the hidden layers in cache

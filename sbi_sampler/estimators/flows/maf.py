@@ -9,6 +9,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from sbi_sampler.core.arrays import Array, Tensor, namespace_of
+from sbi_sampler.core.linalg import normal_log_prob
 from sbi_sampler.estimators.flows.weights import (
     Shapes,
     Weights,
@@ -133,17 +134,6 @@ class StackedMaf:
             values += weights[f"bias{layer}.{index}"][: len(mask)]
             values = xp.tanh(values) if index < 2 else values
         return values[..., : self.dimensions], bounded(values[..., self.dimensions :])
-
-
-def normal_log_prob(x: Tensor) -> Tensor:
-    """The standard normal's, over the last axis."""
-    xp = namespace_of(x)
-    if xp is np:
-        return -(np.einsum("...i,...i", x, x) + x.shape[-1] * float(np.log(2 * np.pi))) / 2
-    import tensorflow_probability as tfp
-
-    zero = xp.zeros_like(x)
-    return xp.sum(tfp.distributions.Normal(zero, zero + 1).log_prob(x), -1)
 
 
 def made_masks(

@@ -8,9 +8,9 @@ from scipy import special
 
 from sbi_sampler.core.arrays import Array
 from sbi_sampler.core.errors import SbiError
-from sbi_sampler.estimators.examples import Examples
 from sbi_sampler.estimators.flows import training
 from sbi_sampler.estimators.flows.ensemble import Ensemble, member_log_probs
+from sbi_sampler.estimators.flows.examples import Examples
 from sbi_sampler.estimators.flows.weights import StackedDensity
 
 log = logging.getLogger(__name__)

@@ -1,1 +1,0 @@
-"""Evidence, tension and the tests of a posterior."""

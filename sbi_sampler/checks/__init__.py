@@ -1,0 +1,1 @@
+"""The statistics that test a posterior, on plain arrays."""

@@ -1,0 +1,68 @@
+"""The learned likelihood against the pipeline's own."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+from scipy import special
+
+from sbi_sampler.checks.check import LABELS, Check
+from sbi_sampler.core.arrays import Array
+
+NAME = "exact"
+
+LEAST_POINTS = 8
+# The share of samples that reweighting keeps. A shift of 0.4 sigma would leave 0.85.
+_LEAST_SHARE = 0.87
+_LEAST_SHARE_WITH_MOMENTS = 0.2
+_MOST_SHIFT, _MOST_WIDTH_FACTOR = 0.35, 1.18
+
+
+@dataclass(frozen=True)
+class ExactCheck:
+    """`learned` and `true` are log-likelihoods at fresh points within the posterior.
+
+    A method that has not used the whole noise-free vectors is also held against the posterior that
+    they give: `shifts` are in its sigmas, and `widths` are ratios to its own. They are of each
+    parameter, and then of its best-constrained combinations.
+    """
+
+    learned: Array
+    true: Array
+    shifts: Array | None = None
+    widths: Array | None = None
+
+    @property
+    def effective_share(self) -> float | None:
+        """The effective sample size after reweighting to the true likelihood, over the size."""
+        if len(self.true) < LEAST_POINTS:
+            return None
+        weights = special.softmax((self.true - self.learned).clip(-1e30, 1e30))
+        return float(1 / np.sum(weights**2) / len(weights))
+
+    def check(self, names: Sequence[str]) -> Check:
+        findings: list[tuple[bool, str]] = []
+        names = [*names, *LABELS]
+        if self.shifts is not None and self.widths is not None:
+            moved, changed = int(abs(self.shifts).argmax()), int(abs(np.log(self.widths)).argmax())
+            shift, width = self.shifts[moved], self.widths[changed]
+            findings += [
+                (
+                    abs(shift) < _MOST_SHIFT,
+                    f"the largest shift from the whole vector's posterior is {shift:+.2f} sigma "
+                    f"({names[moved]})",
+                ),
+                (
+                    abs(np.log(width)) < np.log(_MOST_WIDTH_FACTOR),
+                    f"the largest error in a width is {width - 1:+.0%} ({names[changed]})",
+                ),
+            ]
+        if (share := self.effective_share) is not None:
+            least = _LEAST_SHARE_WITH_MOMENTS if findings else _LEAST_SHARE
+            text = f"reweighting {len(self.true)} fresh points to the pipeline's likelihood"
+            findings.append((share > least, f"{text} keeps {share:.0%} of them"))
+        if not findings:
+            return Check(NAME, None, "too few fresh simulations lie within the posterior")
+        if faults := [text for passed, text in findings if not passed]:
+            return Check(NAME, False, faults[0])
+        return Check(NAME, True, ", and ".join(text for _, text in findings))

@@ -1,0 +1,40 @@
+"""Measure the tension between the runs of two independent data sets."""
+
+import argparse
+
+from sbi_sampler.cli.sampling_options import RUN_HELP, add_nested_options
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    add = parser.add_argument
+    add("runs", metavar="RUN", nargs=2, help=RUN_HELP)
+    text = "parameters of which each run has its own, such as 'nofz_shifts/*'"
+    add("--separate", metavar="NAME", nargs="+", action="extend", default=[], help=text)
+    add("--other-terms", help="keep or drop the likelihood terms that have no data vector")
+    add_nested_options(parser, "write the joint posterior's dead points, for anesthetic")
+
+
+def run(args: argparse.Namespace) -> int:
+    from sbi_sampler.combine.tension import tension
+    from sbi_sampler.core.progress import log_to_console
+    from sbi_sampler.cosmosis.output.dead_points import (
+        may_be_blind,
+        require_free_root,
+        write_dead_points,
+    )
+    from sbi_sampler.report.constraints import constraints_table
+    from sbi_sampler.runs.named_run import named_runs
+
+    log_to_console()
+    blind = may_be_blind(runs := named_runs(args.runs))
+    if args.output:
+        require_free_root(args.output)
+    names = ("separate", "other_terms", "live_points", "seed", "device")
+    result = tension(*runs, **{name: getattr(args, name) for name in names})
+    if not blind:
+        print("joint posterior:", *constraints_table(result.names, result.samples), "", sep="\n")
+    print(result)
+    if args.output:
+        write_dead_points(args.output, result.joint, blind=blind)
+        print(f"wrote the dead points, for anesthetic.read_chains({str(args.output)!r})")
+    return 0

@@ -1,0 +1,1 @@
+"""Bayes factors and tension between finished runs."""

@@ -1,0 +1,91 @@
+"""Bayes factors and model probabilities, from evidences of the same thing."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+from scipy import special
+
+from sbi_sampler.core.arrays import Array
+from sbi_sampler.core.seeds import generator
+from sbi_sampler.sampling.evidence import Evidence
+
+_DRAWS = 20_000
+
+
+@dataclass(frozen=True)
+class Comparison:
+    """Each sequence has an entry for each run. `doubts` are reasons not to trust the result."""
+
+    labels: Sequence[str]
+    evidences: Sequence[Evidence]
+    prior_odds: Array
+    notes: Sequence[str] = ()
+    doubts: Sequence[str] = ()
+
+    @property
+    def log_z(self) -> Array:
+        return np.array([evidence.log_z for evidence in self.evidences])
+
+    @property
+    def log_z_errors(self) -> Array:
+        return np.array([evidence.log_z_error for evidence in self.evidences])
+
+    @property
+    def log_bayes_factor(self) -> float:
+        """Of the first run over the second."""
+        return float(self.log_z[0] - self.log_z[1])
+
+    @property
+    def log_bayes_factor_error(self) -> float:
+        return float(np.hypot(*self.log_z_errors[:2]))
+
+    @property
+    def probabilities(self) -> Array:
+        return special.softmax(self.log_z + np.log(self.prior_odds))
+
+    @property
+    def probability_errors(self) -> Array:
+        errors = (
+            generator(0, "odds").standard_normal((_DRAWS, len(self.labels))) * self.log_z_errors
+        )
+        return special.softmax(self.log_z + np.log(self.prior_odds) + errors, axis=1).std(axis=0)
+
+    @property
+    def trusted(self) -> bool:
+        return not self.doubts
+
+    def __str__(self) -> str:
+        rows = [("run", "ln Z", "<ln L>", "D_KL", "prior", "probability")]
+        rows += [
+            (
+                label,
+                f"{evidence.log_z:.2f} +/- {evidence.log_z_error:.2f}",
+                f"{evidence.mean_log_like:.2f}",
+                f"{evidence.kl_divergence:.2f}",
+                f"{odds / self.prior_odds.sum():.3g}",
+                f"{probability:.3g} +/- {error:.2g}",
+            )
+            for label, evidence, odds, probability, error in zip(
+                self.labels,
+                self.evidences,
+                self.prior_odds,
+                self.probabilities,
+                self.probability_errors,
+                strict=True,
+            )
+        ]
+        widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
+        table = ["  ".join(map(str.ljust, row, widths, strict=False)).rstrip() for row in rows]
+        factors = map(self._against_first, range(1, len(self.labels)))
+        doubts = (f"NOT TRUSTED: {doubt}" for doubt in self.doubts)
+        return "\n".join([*table, *factors, *self.notes, *doubts])
+
+    def _against_first(self, other: int) -> str:
+        value = self.log_z[0] - self.log_z[other]
+        error = np.hypot(self.log_z_errors[0], self.log_z_errors[other])
+        odds = f"{np.exp(abs(value)):.3g}" if abs(value) < 700 else f"exp({abs(value):.0f})"
+        return (
+            f"ln B = {value:.2f} +/- {error:.2f} for {self.labels[0]} over {self.labels[other]}: "
+            f"the {self.evidences[0].of} favour {self.labels[0 if value >= 0 else other]} by {odds}"
+        )

@@ -1,0 +1,20 @@
+"""A run keeps its files in a folder beside its chain, `<name>.sbi`."""
+
+from pathlib import Path
+
+SUFFIX = ".sbi"
+
+
+def run_folder_of(chain: Path | str) -> Path:
+    chain = Path(chain)
+    return chain.parent / (chain.name.removesuffix(".txt").removesuffix(".fits") + SUFFIX)
+
+
+def named_run_folder(run: Path) -> Path:
+    """A user names a run by its chain or by its folder."""
+    return run if run.suffix == SUFFIX else run_folder_of(run)
+
+
+def column_name(parameter: str) -> str:
+    """One spelling for `Section/Name` and `section--name`."""
+    return parameter.lower().replace("/", "--")

@@ -1,0 +1,1 @@
+"""Find out what a pipeline simulates, from its first runs."""

@@ -1,0 +1,191 @@
+"""The first runs of a pipeline, which show what it simulates. They count as simulations."""
+
+from collections.abc import Collection, Iterator, Sequence
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+
+from sbi_sampler.core.arrays import Array
+from sbi_sampler.core.errors import SbiError
+from sbi_sampler.core.options import require_known
+from sbi_sampler.core.priors import Prior
+from sbi_sampler.core.seeds import generator
+from sbi_sampler.cosmosis import running
+from sbi_sampler.cosmosis.discovery.agreement import agreement, require_repeatable
+from sbi_sampler.cosmosis.discovery.noise_source import locate_noise, repeats_noise
+from sbi_sampler.cosmosis.discovery.search import discover
+from sbi_sampler.cosmosis.discovery.trace import Trace
+from sbi_sampler.cosmosis.options import SamplerSettings
+from sbi_sampler.cosmosis.pipeline.covariances import held_gaussian
+from sbi_sampler.cosmosis.score_module import compressors_in
+from sbi_sampler.cosmosis.simulator import PipelineSimulator, SimulatorRecipe, simulated_modules
+from sbi_sampler.execution.campaign import simulation_seed
+from sbi_sampler.runs.layout import Agreement, Layout
+from sbi_sampler.simulation.design import latin_hypercube
+from sbi_sampler.simulation.noise import GaussianNoise
+from sbi_sampler.simulation.problem import require_supported_size
+from sbi_sampler.simulation.records import Outcome, Request
+from sbi_sampler.simulation.student_t import POINTS_TO_RECOGNISE
+from sbi_sampler.simulation.table import PROBE
+
+# The start values twice, and two points from the prior.
+USUAL_RUNS = 4
+_COMPARED_POINTS = 3
+_SPARE_POINTS = 19
+_MOST_RUNS = 30
+
+
+@dataclass(frozen=True)
+class Findings:
+    """`agreements` has an entry for each part."""
+
+    recipe: SimulatorRecipe
+    agreements: list[Agreement | None]
+    requests: list[Request]
+    outcomes: list[Outcome]
+
+
+def examine(pipeline: Any, prior: Prior, settings: SamplerSettings, budget: float) -> Findings:
+    runs = _Runs(pipeline, prior, settings.seed, int(min(_MOST_RUNS, budget)))
+    first = runs.first_success()
+
+    compressors = compressors_in(pipeline.modules)
+    terms = _counted_terms(pipeline, first, {c.output.name for c in compressors})
+    found = discover(first, terms, settings, {c.source.name for c in compressors})
+    observation = np.concatenate([item.data for item in found])
+    require_supported_size(len(prior), len(observation))
+    explained = {term for item in found for term in item.part.terms}
+    layout = Layout(tuple(f.part for f in found), tuple(t for t in terms if t not in explained))
+
+    second = runs.repeat()
+    while _may_match_by_chance(layout, first, second) and runs.can_go_on:
+        second = runs.repeat()
+    recipe = SimulatorRecipe(layout, observation, [item.covariance for item in found])
+    require_repeatable(recipe, first, second)
+    layout = locate_noise(layout, first, second, settings.noise_module)
+    draws = settings.draws_per_simulation(
+        len(observation), declared=layout.is_declared, free=layout.redraw_from is not None
+    )
+    recipe = replace(recipe, layout=replace(layout, draws=draws))
+
+    agreements = _compare(recipe, recipe(pipeline), runs, first)
+    is_subset = settings.parameters or any(c.choices().keep for c in compressors)
+    is_compressed = is_subset or settings.compression == "fixed" or settings.method != "nle"
+    for part, item in zip(layout.parts, agreements, strict=True):
+        if item and item.student_t and (draws or is_compressed):
+            raise SbiError(
+                f"Likelihood {', '.join(part.terms)} is a Student-t, which cannot be combined with "
+                "noisy draws, compression to scores or another `method`. Use its Gaussian form, or "
+                "the defaults."
+            )
+    return Findings(recipe, agreements, runs.requests, runs.outcomes)
+
+
+def _compare(
+    recipe: SimulatorRecipe, simulator: PipelineSimulator, runs: _Runs, first: Trace
+) -> list[Agreement | None]:
+    """Run further points until each declared Gaussian has been held against its likelihood."""
+    traces, readers, elsewhere = [first], recipe.readers(), runs.elsewhere()
+
+    def is_open(item: Agreement) -> bool:
+        return item.points < (_COMPARED_POINTS if item.is_constant else POINTS_TO_RECOGNISE)
+
+    while True:
+        runs.collect(simulator)  # now, since redraws use what a module remembers of its last run
+        agreements = [agreement(reader, traces) for reader in readers]
+        if not (
+            any(is_open(item) for item in agreements if item) and (trace := next(elsewhere, None))
+        ):
+            runs.collect(simulator)
+            return agreements
+        traces.append(trace)
+
+
+class _Runs:
+    def __init__(self, pipeline: Any, prior: Prior, seed: int, most: int) -> None:
+        self._pipeline, self._seed, self._most = pipeline, seed, most
+        self._modules = simulated_modules(pipeline)
+        self._spare = iter(latin_hypercube(prior, _SPARE_POINTS, generator(seed, PROBE)))
+        self._results: list[Trace | running.ModuleFailure] = []
+        self.requests: list[Request] = []
+        self.outcomes: list[Outcome] = []
+
+    @property
+    def can_go_on(self) -> bool:
+        return len(self.requests) < self._most
+
+    def first_success(self) -> Trace:
+        """At the start values or, if the pipeline fails there, elsewhere in the prior."""
+        result = self._run(self._pipeline.start_vector().astype(float))
+        if isinstance(result, Trace):
+            return result
+        for module in self._modules:  # a covariance of the wrong size would fail everywhere
+            if held := held_gaussian(module):
+                GaussianNoise(held[1], len(held[0]), f"module {module.name}")
+        if trace := next(self.elsewhere(), None):
+            return trace
+        raise SbiError(
+            f"The pipeline failed at all of the first {len(self.requests)} points. "
+            f"At the start values, {result}"
+        ) from result.__cause__
+
+    def repeat(self) -> Trace:
+        """The last point again, with another seed."""
+        while self.can_go_on:
+            if isinstance(result := self._run(self.requests[-1].theta), Trace):
+                return result
+        raise SbiError(f"The pipeline worked only once in its first {len(self.requests)} runs.")
+
+    def elsewhere(self) -> Iterator[Trace]:
+        while self.can_go_on and (theta := next(self._spare, None)) is not None:
+            if isinstance(result := self._run(theta), Trace):
+                yield result
+
+    def collect(self, simulator: PipelineSimulator) -> None:
+        """Turn the runs since the last call into outcomes."""
+        done = len(self.outcomes)
+        for request, result in zip(self.requests[done:], self._results[done:], strict=True):
+            if isinstance(result, Trace):
+                outcome = simulator.collect(request, result.blocks)
+                self.outcomes.append(replace(outcome, seconds=outcome.seconds + result.seconds))
+            else:
+                self.outcomes.append(Outcome(failure=str(result)))
+
+    def _run(self, theta: Array) -> Trace | running.ModuleFailure:
+        index = len(self.requests)
+        self.requests.append(request := Request(index, theta, simulation_seed(self._seed, index)))
+        block = running.starting_block(self._pipeline, theta, request.seed)
+        try:
+            self._results.append(Trace.record(self._modules, block))
+        except running.ModuleFailure as failure:
+            self._results.append(failure)
+        return self._results[-1]
+
+
+def _may_match_by_chance(layout: Layout, first: Trace, second: Trace) -> bool:
+    """Two draws of a few counts can be equal although their noise is fresh."""
+    return any(
+        repeats_noise(part, first, second)
+        and not (
+            running.read_vector(first.steps[part.simulated_by].block, part.simulation) % 1
+        ).any()
+        for part in layout.simulated
+    )
+
+
+def _counted_terms(pipeline: Any, trace: Trace, compressed: Collection[str]) -> Sequence[str]:
+    """The likelihoods that any other sampler would add up."""
+    written = trace.names_ending(running.LIKELIHOODS, "_like")
+    listed = pipeline.options.get("pipeline", "likelihoods", fallback=None)
+    if listed is None:
+        return written
+    terms = [name for name in listed.lower().split() if name not in compressed]
+    # A simulator has no likelihood to write, but a config may well list its name.
+    simulated = trace.names_ending(running.DATA_SECTION, "_simulation")
+    for term in terms:
+        if term not in simulated:
+            require_known(term, written, "a likelihood that a module writes")
+    if len(set(terms)) < len(terms):
+        raise SbiError("[pipeline] likelihoods lists a name twice.")
+    return [term for term in terms if term in written]

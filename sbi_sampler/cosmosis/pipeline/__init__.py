@@ -1,0 +1,1 @@
+"""Load a pipeline, describe it, and run it in parallel."""

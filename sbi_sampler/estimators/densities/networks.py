@@ -1,0 +1,126 @@
+"""What the posterior, ratio and joint estimators share: their rows, inputs and training."""
+
+import functools
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from typing import TYPE_CHECKING, Protocol
+
+import numpy as np
+
+from sbi_sampler.core.arrays import Array, Tensor, namespace_of
+from sbi_sampler.core.tensorflow import start_tensorflow
+from sbi_sampler.estimators.flows.ensemble import Ensemble, member_log_probs
+from sbi_sampler.estimators.flows.examples import Examples
+from sbi_sampler.estimators.flows.layers import squashed
+from sbi_sampler.estimators.flows.weights import StackedDensity
+from sbi_sampler.estimators.regression.linear_fit import LinearFit, fit_linear
+from sbi_sampler.estimators.residuals.independent_axes import with_independent_axes
+
+if TYPE_CHECKING:
+    from sbi_sampler.estimators.flows.trainer import Trainer
+
+MEMBERS = 4
+_LEAST_LOG = -1e30
+_LEAST_GAIN = 10.0  # in the log-probability of all held-out rows together
+
+
+class Network(StackedDensity, Protocol):
+    def initial_weights(self, rng: np.random.Generator) -> Array: ...
+
+
+# From the number of variables and of conditions: a network, and the objective that trains it.
+type Design = Callable[[int, int], tuple[Network, StackedDensity]]
+
+
+@dataclass(frozen=True)
+class Pairs:
+    """`draws` is (simulations, draws of each, summaries). `near` marks those by the posterior."""
+
+    theta: Array
+    draws: Array
+    indices: Array
+    near: Array
+
+    def take(self, rows: Array) -> Pairs:
+        return Pairs(self.theta[rows], self.draws[rows], self.indices[rows], self.near[rows])
+
+    @property
+    def summaries(self) -> Array:
+        """A row for each draw. Neighbours come from different simulations, to be contrasted."""
+        return np.concatenate(self.draws.transpose(1, 0, 2))
+
+    def linear_start(self, x: Array) -> LinearFit:
+        """The Gaussian that a network starts as, with coordinates `x` for the parameters."""
+        x, draws = x[self.near], self.draws[self.near]
+        return with_independent_axes(fit_linear(x, draws), x, draws)
+
+    def for_each_draw(self, values: Array) -> Array:
+        return np.concatenate([values] * self.draws.shape[1])
+
+
+@dataclass(frozen=True)
+class Scaling:
+    """Makes a network's inputs of order one near the posterior, and keeps them small beyond it."""
+
+    centre: Array
+    width: Array
+
+    @classmethod
+    def of(cls, rows: Array) -> Scaling:
+        return cls(rows.mean(axis=0), rows.std(axis=0).clip(1e-12))
+
+    def __call__(self, rows: Tensor) -> Tensor:
+        return squashed((rows - self.centre) / self.width)
+
+
+@dataclass(frozen=True)
+class Training:
+    """With no `steps`, the networks stay at their linear start and TensorFlow is not loaded."""
+
+    device: str
+    rng: np.random.Generator
+    steps: int
+
+    def __call__(
+        self, design: Design, dimensions: int, examples: Examples, rate: float, cost: int = 1
+    ) -> Ensemble:
+        """`cost` is that of a step, relative to the cheapest objective's."""
+        sizes = dimensions, examples.conditions.shape[1]
+        network, objective = design(*sizes)
+        weights = network.initial_weights(self.rng)
+        start = Ensemble(network, weights, np.full(network.members, 1 / network.members))
+        if not self.steps:
+            return start
+        trained = _compiled(design, *sizes, self.device).train(
+            weights,
+            examples,
+            self.rng,
+            learning_rate=rate,
+            patience=8,
+            most_steps=self.steps // cost,
+        )
+        held, before = np.isfinite(trained.held_out), trained.held_out.copy()
+        rows = examples.x[held], examples.conditions[held]
+        before[held] = member_log_probs(objective, weights, *rows)[0]
+        # A classifier that is always right can only grow overconfident, and gains nothing by it.
+        return simpler_unless_worse(
+            replace(start, held_out=before), replace(trained, network=network)
+        )
+
+
+def simpler_unless_worse(simpler: Ensemble, richer: Ensemble) -> Ensemble:
+    return richer if np.nansum(richer.held_out - simpler.held_out) >= _LEAST_GAIN else simpler
+
+
+@functools.lru_cache(maxsize=8)
+def _compiled(design: Design, dimensions: int, conditions: int, device: str) -> Trainer:
+    name = start_tensorflow(device)
+    from sbi_sampler.estimators.flows.trainer import Trainer
+
+    return Trainer(design(dimensions, conditions)[1], name)
+
+
+def consensus(member_log_probs: Tensor, shares: Array) -> Tensor:
+    """The mean logarithm, so that a mode which one member invents is vetoed by the rest."""
+    xp = namespace_of(member_log_probs)
+    return xp.sum(xp.maximum(member_log_probs, _LEAST_LOG) * shares[:, None], 0)

@@ -1,0 +1,94 @@
+"""Learned summaries, for information that lies outside the mean."""
+
+from dataclasses import dataclass, replace
+from typing import TYPE_CHECKING
+
+import numpy as np
+from scipy import linalg
+
+from sbi_sampler.core.arrays import Array
+from sbi_sampler.core.linalg import linear_residuals
+from sbi_sampler.core.tensorflow import start_tensorflow
+from sbi_sampler.estimators.flows.ensemble import for_each_member
+from sbi_sampler.estimators.flows.examples import Examples
+from sbi_sampler.estimators.flows.regressor import StackedRegressor
+
+if TYPE_CHECKING:
+    from sbi_sampler.estimators.flows.trainer import Trainer
+
+_MEMBERS, _MOST_SUMMARIES = 3, 6
+_LEAST_SIGMAS, _LEAST_EXPLAINED, _LEAST_NEW = 4.0, 0.03, 0.1
+
+
+@dataclass(frozen=True)
+class NeuralSummary:
+    """The members' mean prediction, less `centre`, along the columns of `axes`."""
+
+    network: StackedRegressor
+    weights: Array
+    shares: Array
+    centre: Array
+    axes: Array
+
+    def __call__(self, vectors: Array) -> Array:
+        predictions = np.nan_to_num(for_each_member(self.network.predict, self.weights, vectors))
+        return (np.tensordot(self.shares, predictions, 1) - self.centre) @ self.axes
+
+
+class NeuralCompressor:
+    """Predicts parameters from vectors, and keeps the predictions that hold on other rows."""
+
+    def __init__(self, device: str) -> None:
+        self._device = device
+        self._trainer: Trainer | None = None
+
+    def fit(
+        self, training: Examples, others: Examples, rng: np.random.Generator
+    ) -> NeuralSummary | None:
+        """`conditions` are the vectors, and `x` holds first and then second moments."""
+        device = start_tensorflow(self._device)
+        from sbi_sampler.estimators.flows.trainer import Trainer
+
+        outputs = training.x.shape[1]
+        network = StackedRegressor(training.conditions.shape[1], outputs, _MEMBERS)
+        self._trainer = self._trainer or Trainer(network, device)
+        weights = network.initial_weights(rng)
+        trained = self._trainer.train(weights, training, rng, learning_rate=2e-2, patience=10)
+
+        def attempt(factor: float) -> tuple[float, NeuralSummary, Array]:
+            damped = network.damped(trained.weights, factor)
+            plain = NeuralSummary(
+                network, damped, trained.shares, np.zeros(outputs), np.eye(outputs)
+            )
+            predictions = plain(others.conditions)
+            return float(np.mean((predictions - others.x) ** 2)), plain, predictions
+
+        # Where single points say nothing of their own, their weights hold only noise.
+        _, plain, predictions = min(map(attempt, (1.0, 0.5, 0.0)), key=lambda tried: tried[0])
+        centre = predictions.mean(axis=0)
+        moments = np.split(predictions - centre, 2, axis=1)
+        axes = linalg.block_diag(*(np.linalg.svd(m, full_matrices=False)[2].T for m in moments))
+        predicted = (predictions - centre) @ axes
+        spreads = predicted.std(axis=0).clip(1e-12)
+        useful = _informative(predicted / spreads, others.x @ axes, len(np.unique(others.groups)))
+        return replace(plain, centre=centre, axes=(axes / spreads)[:, useful]) if useful else None
+
+
+def _informative(predicted: Array, actual: Array, simulations: int) -> list[int]:
+    """Columns that add to those before them.
+
+    One that is a function of others would only give the flows a thin, curved density to learn.
+    """
+    least = max(_LEAST_SIGMAS / np.sqrt(simulations), np.sqrt(_LEAST_EXPLAINED))
+    useful: list[int] = []
+    for column in range(predicted.shape[1]):
+        earlier = np.arcsinh(predicted[:, useful])
+        products = (earlier[:, :, None] * earlier[:, None]).reshape(len(earlier), -1)
+        curves = np.hstack([earlier, products, earlier**3, earlier**4])
+        new, unexplained = linear_residuals(
+            curves, np.c_[predicted[:, column], actual[:, column]]
+        ).T
+        agreement = np.mean(new * unexplained) > least * new.std() * unexplained.std()
+        if agreement and new.var() > _LEAST_NEW and len(useful) < _MOST_SUMMARIES:
+            useful.append(column)
+    return useful

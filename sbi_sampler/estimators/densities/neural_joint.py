@@ -1,0 +1,50 @@
+"""`method = nje`: the joint density of parameters and summaries, over its own marginal."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from sbi_sampler.core.arrays import Array, Tensor
+from sbi_sampler.core.priors import Prior
+from sbi_sampler.estimators.densities.networks import MEMBERS, Pairs, Scaling, Training
+from sbi_sampler.estimators.flows.ensemble import Ensemble
+from sbi_sampler.estimators.flows.examples import Examples
+from sbi_sampler.estimators.flows.joint import JointFit, StackedJoint
+from sbi_sampler.estimators.flows.maf import StackedMaf
+from sbi_sampler.estimators.regression.linear_fit import LinearFit
+
+
+@dataclass(frozen=True)
+class JointDensity:
+    prior: Prior
+    start: LinearFit
+    scaling: Scaling
+    networks: Ensemble
+
+    def log_prob(self, summaries: Array, theta: Tensor) -> Tensor:
+        return self.networks.log_prob(*self._inputs(summaries, theta)) + self.start.log_jacobian
+
+    def member_log_probs(self, summaries: Array, theta: Array) -> Array:
+        inputs = self._inputs(summaries, theta)
+        return self.networks.member_log_probs(*inputs) + self.start.log_jacobian
+
+    def _inputs(self, summaries: Array, theta: Tensor) -> tuple[Tensor, Tensor]:
+        x = self.prior.standardise(theta)
+        return self.start.residuals(summaries, x), self.scaling(x)
+
+
+def fit_joint(prior: Prior, pairs: Pairs, train: Training) -> JointDensity:
+    x = prior.standardise(pairs.theta)
+    start, scaling = pairs.linear_start(x), Scaling.of(x[pairs.near])
+    x = pairs.for_each_draw(x)
+    residuals = start.residuals(pairs.summaries, x)
+    examples = Examples(residuals, scaling(x), pairs.for_each_draw(pairs.indices))
+    return JointDensity(prior, start, scaling, train(_design, residuals.shape[1], examples, 4e-3))
+
+
+def _design(dimensions: int, conditions: int) -> tuple[StackedJoint, JointFit]:
+    rng, depths = np.random.default_rng(0), (2,) * MEMBERS
+    joint = StackedJoint(
+        StackedMaf.random(dimensions, conditions, depths, rng, shaped=True, hidden=48)
+    )
+    return joint, JointFit(joint)

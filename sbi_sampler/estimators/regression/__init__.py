@@ -1,0 +1,1 @@
+"""Models of a mean, or of a chance, as a function of the parameters."""

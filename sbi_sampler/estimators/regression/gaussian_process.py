@@ -1,0 +1,169 @@
+"""The mean model: a Gaussian process with many outputs and one kernel.
+
+Each output is a linear function plus a smooth remainder. The outputs are rotated so that the
+remainder falls into a few of them, and each then gets its own signal-to-noise ratio. Sharing the
+kernel makes a prediction of all outputs cost about as much as one. Past a few hundred points the
+remainder is expanded about a subset, so time and memory grow linearly with the number of points.
+"""
+
+from dataclasses import dataclass
+
+import numpy as np
+from scipy import linalg
+
+from sbi_sampler.core.arrays import Array, Tensor, namespace_of
+from sbi_sampler.core.linalg import linear_residuals
+from sbi_sampler.core.storage.archive import unsaved
+from sbi_sampler.estimators.regression.kernel import Kernel, tune_kernel
+
+_MOST_CENTRES = {False: 800, True: 400}  # by whether the outputs are noisy
+_MOST_TUNING_POINTS = {False: 450, True: 600}
+_TUNING_OUTPUTS = {False: 8, True: 3}
+_SIGNAL_TO_NOISE_GRID = np.exp(np.arange(-12.0, 30.0, 0.25))
+_PREDICTION_CHUNK = 256  # keeps the kernel matrix in cache
+
+
+@dataclass(frozen=True)
+class GaussianProcess:
+    """`held_out_residuals` are each point's error when it is left out of the fit.
+
+    `noise_residuals` are the same less the model's own error, so they scatter as the noise does.
+    """
+
+    kernel: Kernel
+    origin: Array
+    centres: Array
+    coefficients: Array
+    linear_coefficients: Array
+    held_out_residuals: Array = unsaved()
+    noise_residuals: Array = unsaved()
+    nonlinear_axes: Array = unsaved()
+
+    def __call__(self, x: Tensor) -> Tensor:
+        xp, x, count = namespace_of(x), x - self.origin, max(x.shape[0], 1)
+        size = _PREDICTION_CHUNK if xp is np else count
+        smooth = [
+            self.kernel(x[start : start + size], self.centres) @ self.coefficients
+            for start in range(0, count, size)
+        ]
+        intercept, slopes = self.linear_coefficients[0], self.linear_coefficients[1:]
+        return xp.concatenate(smooth, 0) + (x @ slopes + intercept)
+
+
+def fit_gaussian_process(
+    x: Array,
+    y: Array,
+    remoteness: Array,
+    *,
+    noisy: bool,
+    start: Kernel | None = None,
+    expect_zero: bool = False,
+) -> GaussianProcess:
+    """Tune a kernel and fit `y`, whose columns have comparable units.
+
+    `remoteness` is each point's drop in log-likelihood from the peak. With `expect_zero`, `y` is a
+    departure from a trusted prediction, so its linear part is kept only as far as data demand.
+    """
+    initial = Kernel.initial(x, noisy=noisy)
+    rough = condition(start or initial, x, y, remoteness, noisy=noisy)
+    rows = _representatives(remoteness, _MOST_TUNING_POINTS[noisy])
+    targets = y[rows] @ rough.nonlinear_axes[:, : _TUNING_OUTPUTS[noisy]]
+    local = x[rows] - rough.origin
+    # The linear part is free in the fit, so it must not shape the kernel.
+    root_weights = 1 / (1 + remoteness[rows, None] / x.shape[1])
+    targets = linear_residuals(local, targets, root_weights)
+
+    starts = [start or initial]
+    if len(rows) <= 300:  # cheap enough to guard against a poor local optimum
+        width = np.sqrt(np.average(local**2, axis=0, weights=root_weights[:, 0] ** 2))
+        starts.append(Kernel(3 * initial.rates / width.clip(1e-3), initial.nugget, 1e-7))
+    kernel = tune_kernel(local, targets, remoteness[rows], starts)
+    return condition(kernel, x, y, remoteness, noisy=noisy, expect_zero=expect_zero)
+
+
+def condition(
+    kernel: Kernel, x: Array, y: Array, remoteness: Array, *, noisy: bool, expect_zero: bool = False
+) -> GaussianProcess:
+    """Fit `y` with a given kernel."""
+    weights = kernel.weights(remoteness)
+    root = np.sqrt(weights)[:, None]
+    origin = np.average(x, axis=0, weights=weights)
+    x, y = x - origin, y * root
+    centres = x[_representatives(remoteness, _MOST_CENTRES[noisy])]
+
+    # Orthonormal bases, under the weights, for the linear part and for what the kernel adds to it.
+    linear, linear_scales, linear_axes = np.linalg.svd(_with_intercept(x) * root, False)
+    to_linear = linear_axes.T / linear_scales.clip(1e-12 * linear_scales[0])
+    to_features = _inverse_root(kernel(centres, centres))[0]
+    features = (kernel(x, centres) @ to_features) * root
+    overlap = linear.T @ features
+    features -= linear @ overlap
+    to_smooth, power = _inverse_root(features.T @ features, 1e-13 * weights.sum())
+    smooth = features @ to_smooth
+    del features
+
+    linear_part, smooth_part = linear.T @ y, smooth.T @ y
+    remainder = y - linear @ linear_part - smooth @ smooth_part
+    spare = max(len(y) - linear.shape[1] - len(power), 0)
+    relevance = np.sqrt(power / (power + kernel.nugget))[:, None] if noisy else 1.0
+    axes = _principal_axes(smooth_part * relevance)
+    linear_part, smooth_part, remainder = linear_part @ axes, smooth_part @ axes, remainder @ axes
+
+    kept, noise = _shrinkage(smooth_part, power, np.sum(remainder**2, axis=0), spare)
+    linear_kept = np.ones(y.shape[1])
+    if expect_zero:  # James-Stein
+        excess = np.mean(linear_part**2, axis=0) / noise.clip(1e-300)
+        linear_kept = 1 - 1 / excess.clip(1)
+
+    residuals = remainder + smooth @ (smooth_part * (1 - kept))
+    residuals += linear @ (linear_part * (1 - linear_kept))
+    linear_leverage, smooth = np.sum(linear**2, axis=1, keepdims=True), np.square(smooth, smooth)
+    freedom = (1 - linear_leverage - smooth.sum(axis=1, keepdims=True)).clip(0)
+    freedom = freedom + smooth @ (1 - kept) + linear_leverage * (1 - linear_kept)
+
+    feature_part = to_smooth @ (smooth_part * kept)
+    return GaussianProcess(
+        kernel=kernel,
+        origin=origin,
+        centres=centres,
+        coefficients=to_features @ feature_part @ axes.T,
+        linear_coefficients=to_linear
+        @ (linear_part * linear_kept - overlap @ feature_part)
+        @ axes.T,
+        held_out_residuals=(residuals / freedom.clip(1e-12) / root) @ axes.T,
+        noise_residuals=(residuals / np.sqrt(freedom.clip(1e-12)) / root) @ axes.T,
+        nonlinear_axes=axes,
+    )
+
+
+def _shrinkage(parts: Array, power: Array, remainder: Array, spare: int) -> tuple[Array, Array]:
+    """The share of each component to keep, and each output's noise variance, by evidence."""
+    inflation = 1 + _SIGNAL_TO_NOISE_GRID[:, None] * power
+    count = max(len(power) + spare, 1)
+    noise = ((1 / inflation) @ parts**2 + remainder) / count
+    loss = count * np.log(noise.clip(1e-300)) + np.log(inflation).sum(axis=1, keepdims=True)
+    best = loss.argmin(axis=0)
+    return 1 - 1 / inflation[best].T, noise[best, np.arange(len(best))]
+
+
+def _inverse_root(matrix: Array, floor: float = 0.0) -> tuple[Array, Array]:
+    """Columns that whiten a positive semi-definite matrix, and the eigenvalues they belong to."""
+    values, vectors = linalg.eigh(matrix, driver="evd", check_finite=False)
+    resolved = values > max(1e-14 * values[-1], floor)
+    return vectors[:, resolved] / np.sqrt(values[resolved]), values[resolved]
+
+
+def _principal_axes(rows: Array) -> Array:
+    if not len(rows):
+        return np.eye(rows.shape[1])
+    return np.linalg.svd(rows, full_matrices=len(rows) < rows.shape[1])[2].T
+
+
+def _representatives(remoteness: Array, most: int) -> Array:
+    """At most `most` rows, evenly spaced in rank of remoteness."""
+    ranks = np.linspace(0, len(remoteness) - 1, min(most, len(remoteness))).round().astype(int)
+    return np.argsort(remoteness, kind="stable")[ranks]
+
+
+def _with_intercept(x: Array) -> Array:
+    return np.column_stack([np.ones(len(x)), x])

@@ -1,0 +1,1 @@
+"""Estimate and test the scatter about a mean."""

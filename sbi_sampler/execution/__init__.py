@@ -1,0 +1,1 @@
+"""Where simulations run, and how a budget of them is spent."""

@@ -1,0 +1,84 @@
+"""Calibrate an estimate on simulations that it never saw."""
+
+import numpy as np
+
+from sbi_sampler.checks.calibration import Calibration
+from sbi_sampler.checks.design_density import fit_design_density
+from sbi_sampler.checks.many_posteriors import Draws, draw_posteriors
+from sbi_sampler.core.arrays import Array
+from sbi_sampler.core.linalg import normal_log_prob
+from sbi_sampler.inference.estimate import Estimate
+from sbi_sampler.sampling import smc
+from sbi_sampler.simulation.problem import Problem
+from sbi_sampler.simulation.student_t import white_noise
+from sbi_sampler.simulation.table import Simulations
+
+OBSERVATIONS = 200
+_MOST_CANDIDATES = 5000
+
+
+def calibrate(
+    problem: Problem,
+    estimate: Estimate,
+    fresh: Simulations,
+    rng: np.random.Generator,
+    *,
+    everywhere: bool = False,
+) -> Calibration | None:
+    """None if it is not known how the `fresh` points were drawn."""
+    found = mock_posteriors(problem, estimate, fresh, rng, everywhere=everywhere)
+    return Calibration.of(*found, rng) if found else None
+
+
+def mock_posteriors(
+    problem: Problem,
+    estimate: Estimate,
+    fresh: Simulations,
+    rng: np.random.Generator,
+    *,
+    everywhere: bool = False,
+) -> tuple[Draws, Array, Array] | None:
+    """Their draws, draws from the prior that they assume, and the simulation behind each."""
+    prior, model, target = problem.prior, estimate.model, estimate.target
+    fresh = fresh.take(slice(_MOST_CANDIDATES))
+    ladder = [smc.draw_from_prior(target, len(estimate.posterior.theta), rng)]
+    ladder += [step.population for step in estimate.proposals if step.target is target]
+    design = fit_design_density(target, model.log_success, ladder, fresh.theta, rng)
+    if design is None:
+        return None
+
+    rows, vectors = _mock_observations(problem, fresh, rng)
+    summaries = model.likelihood.summary(vectors)
+    # A choice that looks only at the data leaves a calibrated posterior calibrated.
+    distances = np.sum((summaries - model.likelihood.observed) ** 2, axis=1)
+    chosen = np.argsort(rng.random(len(rows)) if everywhere else distances)[:OBSERVATIONS]
+    rows, summaries = rows[chosen], summaries[chosen]
+
+    def log_densities(observations: Array, normal: Array) -> tuple[Array, Array]:
+        parts = []
+        for chunk in np.array_split(np.arange(len(normal)), 1 + len(normal) // 4096):
+            theta = prior.from_normal(normal[chunk])
+            log_likelihood = model.likelihood.density.log_prob(
+                summaries[observations[chunk]], theta
+            )
+            parts.append((normal_log_prob(normal[chunk]) + design.log_ratio(theta), log_likelihood))
+        log_prior, log_likelihood = np.concatenate(parts, axis=1)
+        return log_prior, log_likelihood
+
+    draws = draw_posteriors(
+        log_densities, design.particles, prior.to_normal(fresh.theta[rows]), rng
+    )
+    return draws, design.particles, rows
+
+
+def _mock_observations(
+    problem: Problem, fresh: Simulations, rng: np.random.Generator
+) -> tuple[Array, Array]:
+    """Where simulations are few, each gives several noise draws if it can."""
+    each = -(-OBSERVATIONS // len(fresh))
+    if problem.noise and problem.noise_is_declared and problem.has_theory:
+        rows = np.repeat(np.arange(len(fresh)), each)
+        white = white_noise(problem.student_ts, len(rows), problem.noise.size, rng)
+        return rows, fresh.theory[rows] + problem.noise.colour(white)
+    draws = fresh.draws[:, :each]
+    return np.repeat(np.arange(len(fresh)), draws.shape[1]), draws.reshape(-1, draws.shape[2])

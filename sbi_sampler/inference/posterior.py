@@ -1,0 +1,138 @@
+"""The result of a run."""
+
+import math
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+
+from sbi_sampler.checks.calibration import Calibration
+from sbi_sampler.checks.check import Check
+from sbi_sampler.checks.exact_check import ExactCheck
+from sbi_sampler.checks.goodness_of_fit import GoodnessOfFit
+from sbi_sampler.core.arrays import Array
+from sbi_sampler.core.target import Target
+from sbi_sampler.model.model import Model
+from sbi_sampler.sampling.evidence import Evidence
+
+
+@dataclass(frozen=True)
+class Round:
+    """`movement` is the change in log-likelihood across the posterior since the round before.
+
+    `predicted` says whether that round's model predicted this round's simulations, and `covered`
+    whether enough simulations lie within the posterior. `samples` are some of the posterior's.
+    """
+
+    simulations: int
+    movement: float
+    still: bool
+    predicted: bool
+    covered: bool
+    validation_loss: float | None
+    samples: Array
+    simulating_seconds: float
+    learning_seconds: float
+
+    @property
+    def fault(self) -> str | None:
+        if not self.covered:
+            return "the simulations do not cover this posterior"
+        if not self.predicted:
+            return "fresh simulations were mispredicted"
+        return None if self.still else "the posterior was still moving"
+
+    @property
+    def settled(self) -> bool:
+        return self.fault is None
+
+    def __str__(self) -> str:
+        parts = [f"{self.simulations} simulations"]
+        if math.isfinite(self.movement):
+            parts.append(f"posterior moved {self.movement:.2f}")
+            parts.append("predictions " + ("held" if self.predicted else "missed"))
+        if self.validation_loss is not None:
+            parts.append(f"validation loss {self.validation_loss:.2f}")
+        return ", ".join(parts)
+
+
+@dataclass(frozen=True)
+class Diagnostics:
+    """`checks` are of convergence, calibration, fit and exactness. The rest are their figures.
+
+    `disagreement` is the scatter, over the posterior, of a member's log-likelihood about the
+    ensemble's.
+    """
+
+    checks: Sequence[Check]
+    calibration: Calibration | None
+    fit: GoodnessOfFit | None
+    exact: ExactCheck | None
+    disagreement: float | None
+
+    @property
+    def failed(self) -> list[Check]:
+        return [check for check in self.checks if check.passed is False]
+
+
+@dataclass(frozen=True)
+class Posterior:
+    """Equally weighted, independent `samples`, with columns in the order of `names`.
+
+    `figures` are the method's own measures. `closing_seconds` went on all that follows the rounds.
+    """
+
+    model: Model
+    samples: Array
+    log_likelihood: Array
+    peak: Array
+    derived: Array
+    derived_errors: Array
+    rounds: Sequence[Round]
+    failures: int
+    diagnostics: Diagnostics
+    figures: Mapping[str, float]
+    closing_seconds: float
+    can_simulate: bool = True
+
+    @property
+    def target(self) -> Target:
+        return self.model.target
+
+    @property
+    def evidence(self) -> Evidence | None:
+        return self.model.evidence
+
+    @property
+    def names(self) -> list[str]:
+        return self.model.prior.names
+
+    @property
+    def simulations(self) -> int:
+        return self.rounds[-1].simulations
+
+    @property
+    def converged(self) -> bool:
+        return bool(self.diagnostics.checks[0].passed)
+
+    @property
+    def trusted(self) -> bool:
+        return not self.diagnostics.failed
+
+    @property
+    def verdict(self) -> str:
+        spent, failed = f"after {self.simulations} simulations", self.diagnostics.failed
+        if not failed:
+            others = self.diagnostics.checks[1:]
+            passed = ", ".join(check.name for check in others if check.passed)
+            not_run = ", ".join(check.name for check in others if not check.passed)
+            notes = f" Checks passed: {passed}." * bool(passed)
+            return f"Converged {spent}.{notes}" + f" Not run: {not_run}." * bool(not_run)
+        if self.converged and any(check.name == "fit" for check in failed):
+            advice = "Look for a systematic in the data, or a fault in the model or its priors."
+        elif self.model.origin.method == "linear":
+            advice = "A line may not be enough: try method = nle on the same simulations."
+        elif self.can_simulate:
+            advice = f"Run again with simulations = {2 * self.simulations}; stored ones are reused."
+        else:
+            advice = "Run the simulator for this observation and prior."
+        label = "NOT TRUSTED" if self.converged else "NOT CONVERGED"
+        return f"{label} {spent}: {'; '.join(check.finding for check in failed)}. {advice}"

@@ -1,0 +1,36 @@
+"""Where the noise is a declared Gaussian, the likelihood of the whole vector, whatever the method.
+
+It gives an evidence that compression has not touched, and a yardstick for the diagnostics.
+"""
+
+from dataclasses import replace
+
+import numpy as np
+
+from sbi_sampler.core.arrays import Array
+from sbi_sampler.core.settings import Settings
+from sbi_sampler.inference.estimate import Estimate, learn_posterior
+from sbi_sampler.methods.nle_declared import GaussianLearner
+from sbi_sampler.simulation.problem import Problem, exact_log_likelihoods
+from sbi_sampler.simulation.table import Simulations
+
+# More would slow the fit and change nothing within the posterior.
+_NEAREST, _OTHERS = 600, 200
+
+
+def whole_vector_estimate(
+    problem: Problem,
+    estimate: Estimate,
+    data: Simulations,
+    attempts: tuple[Array, Array],
+    rng: np.random.Generator,
+) -> Estimate | None:
+    if estimate.learned.vector_model:
+        return estimate
+    if (exact := exact_log_likelihoods(problem, data)) is None:
+        return None
+    order = np.argsort(-exact, kind="stable")
+    others = order[_NEAREST :: max((len(order) - _NEAREST) // _OTHERS, 1)]
+    plain = replace(problem, draws=0, compression=replace(problem.compression, keep=None))
+    learner, chosen = GaussianLearner(plain, Settings()), data.take(np.r_[order[:_NEAREST], others])
+    return learn_posterior(problem.prior, learner, chosen, attempts, None, rng)

@@ -1,0 +1,1 @@
+"""Choose the summaries that a learner sees."""

@@ -1,0 +1,1 @@
+"""The trained model that a run saves."""

@@ -1,0 +1,114 @@
+"""A trained model: everything that a likelihood needs, as data that can be saved."""
+
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from sbi_sampler.core.arrays import Array, Tensor, namespace_of
+from sbi_sampler.core.errors import SbiError
+from sbi_sampler.core.names import named_run_folder
+from sbi_sampler.core.priors import Prior
+from sbi_sampler.core.seeds import generator
+from sbi_sampler.core.settings import Settings
+from sbi_sampler.core.storage.archive import Archive
+from sbi_sampler.core.target import Target
+from sbi_sampler.estimators.densities.density import DrawsDirectly, Likelihood
+from sbi_sampler.estimators.regression.success import Success
+from sbi_sampler.model.kinds import KINDS
+from sbi_sampler.model.origin import Origin
+from sbi_sampler.model.scalar_terms import Correction
+from sbi_sampler.sampling.evidence import Evidence
+from sbi_sampler.sampling.quick import quick_draws
+from sbi_sampler.simulation.noise import require_finite
+
+MODEL = "model.npz"
+
+
+@dataclass(frozen=True)
+class Model:
+    """`whole` is a model of the whole noise-free vector, if the evidence came from one."""
+
+    prior: Prior
+    likelihood: Likelihood
+    correction: Correction
+    success: Success | None
+    origin: Origin = field(default_factory=Origin)
+    evidence: Evidence | None = None
+    whole: Model | None = None
+
+    def of_data(self, theta: Tensor) -> Tensor:
+        """The log-likelihood if the pipeline never failed."""
+        return self.likelihood(theta) + self.correction(self.prior, theta)
+
+    def log_success(self, theta: Tensor) -> Tensor:
+        if self.success is None:
+            return namespace_of(theta).zeros_like(theta[:, 0])
+        return self.success(self.prior.standardise(theta))
+
+    def log_likelihood(self, theta: Tensor) -> Tensor:
+        return self.of_data(theta) + self.log_success(theta)
+
+    @property
+    def target(self) -> Target:
+        return Target(self.prior, self.log_likelihood, traceable=True)
+
+    def at(self, observation: Any) -> Model:
+        """This model for another observation. Its log-likelihood is right up to a constant."""
+        observation, size = np.asarray(observation, float).ravel(), len(self.origin.observation)
+        if len(observation) != size:
+            raise SbiError(f"The observation has {len(observation)} points; the model has {size}.")
+        require_finite(observation, "The observation")
+        if not self.origin.is_portable:
+            raise SbiError(
+                "The pipeline's likelihood is not a Gaussian with a fixed covariance, so this "
+                "model holds only for its own observation."
+            )
+        likelihood = self.likelihood.at(observation)
+        origin = replace(self.origin, observation=observation, exact=None)
+        return replace(self, likelihood=likelihood, origin=origin, evidence=None, whole=None)
+
+    def sample(self, observation: Any = None, size: int = 1000, *, seed: int = 0) -> Array:
+        """Posterior rows for the run's own observation or, if it was amortised, for any."""
+        settings = Settings(samples=size, seed=seed)
+        if observation is not None and self.origin.mode != "amortised":
+            raise SbiError(
+                "This model was trained for its own observation. For others, train with "
+                "mode = amortised, or analyse the stored simulations with `cosmosis-sbi infer`."
+            )
+        model = self if observation is None else self.at(observation)
+        rng, density = generator(settings.seed, "amortised"), self.likelihood.density
+        if isinstance(density, DrawsDirectly) and not (self.success or self.correction.process):
+            rows = density.draw(model.likelihood.observed, settings.samples, rng)
+            if rows is not None:
+                return rows
+        return quick_draws(model.target, settings.samples, rng)
+
+    def save(self, path: Path | str) -> None:
+        MODEL_FILE.write(Path(path), self)
+
+
+MODEL_FILE = Archive("cosmosis-sbi model", 1, {**KINDS, "model": Model})
+
+
+def best_model(model: Model) -> Model:
+    """The model of the whole vector, where a run has one beside its own."""
+    if model.whole is None:
+        return model
+    origin = replace(model.origin, mode="batch")  # it was fitted for this observation alone
+    return replace(model.whole, origin=origin, evidence=model.evidence)
+
+
+def load(run: Path | str) -> Model:
+    """The model of a run that is named by its chain, its `.sbi` folder, or the model's own file."""
+    path = run = Path(run)
+    if run.suffix != ".npz":
+        path = named_run_folder(run) / MODEL
+        if not path.exists():
+            hint = "Run it to the end; a finished run gains one when its command is run again."
+            raise SbiError(f"{run} has no trained model: there is no {path}. {hint}")
+    model = MODEL_FILE.read(path)
+    if not isinstance(model, Model):
+        raise SbiError(f"{path} is damaged: it holds no model.")
+    return model

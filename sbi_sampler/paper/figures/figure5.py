@@ -1,0 +1,91 @@
+"""Figure 5: compression with a covariance that is not the simulated one."""
+
+import functools
+from collections.abc import Sequence
+from dataclasses import replace
+
+import numpy as np
+
+from sbi_sampler.core.arrays import Array
+from sbi_sampler.core.errors import SbiError
+from sbi_sampler.core.seeds import generator
+from sbi_sampler.paper.comparison import differences, in_words
+from sbi_sampler.paper.cost import Cost
+from sbi_sampler.paper.figures.drawing import Finding, corner
+from sbi_sampler.paper.runs import ActiveRun, Reanalysis, Scores
+from sbi_sampler.paper.simulations import Linearisation
+from sbi_sampler.paper.study import Study
+from sbi_sampler.simulation.noise import GaussianNoise
+
+_PAPERS_FREEDOM, _PAPERS_POINTS = (1000, 312), 270
+_MOST_FREEDOM = 10**9
+
+
+class DegradedCompression:
+    """Every covariance, the true one included, compresses the simulations of Figure 2."""
+
+    def __init__(
+        self,
+        study: Study,
+        *,
+        quantity: str | None,
+        simulations: int | None,
+        show: Sequence[str] | None,
+        wishart: Sequence[int] | None,
+        suppression: float,
+    ) -> None:
+        study.require_fixed_covariance()
+        columns, noise, seed = study.columns, study.problem.noise, study.settings.seed
+        assert noise
+        self._study, self._quantity = study, columns.quantity(quantity)
+        self._shown = columns.named(show or [*columns.headline, self._quantity])
+        if not suppression > 1:
+            raise SbiError("--suppression must be above 1.")
+        slopes, longer = Linearisation.at_fiducial(study), max(noise.size / _PAPERS_POINTS, 1)
+        choices = [Scores(slopes, "true covariance")]
+        for freedom in dict.fromkeys(wishart or [round(n * longer) for n in _PAPERS_FREEDOM]):
+            if not noise.size < freedom <= _MOST_FREEDOM:
+                raise SbiError(
+                    f"--wishart must be from {noise.size + 1:,} to {_MOST_FREEDOM:,} for "
+                    f"{noise.size:,} data points, not {freedom:,}."
+                )
+            draw = functools.partial(
+                wishart_draw, noise, freedom, generator(seed, "wishart", freedom)
+            )
+            choices.append(Scores(slopes, f"Wishart, {freedom:,} degrees", draw))
+        damped = functools.partial(suppressed, noise.covariance, suppression)
+        choices.append(Scores(slopes, f"off-diagonals times {suppression:.10g}^-l", damped))
+        source, settings = ActiveRun(study, simulations), replace(study.settings, mode="batch")
+        self._runs = [Reanalysis(s.name, settings, source, scores=s) for s in choices]
+
+    def costs(self) -> list[Cost]:
+        return [cost for run in self._runs for cost in run.costs()]
+
+    def carry_out(self) -> Finding:
+        tables = {run.label: run.result.table for run in self._runs}
+        names = list(dict.fromkeys([*self._shown, self._quantity]))
+        good, *others = self._runs
+        found = {
+            run.label: differences(run.result.table, good.result.table, names) for run in others
+        }
+        numbers = {
+            "simulations": good.result.simulations,
+            "against_the_true_covariance": found,
+            "verdicts": {run.label: run.result.verdict for run in self._runs},
+        }
+        lines = [f"{name}: {in_words(columns, self._quantity)}" for name, columns in found.items()]
+        return Finding(corner(self._study, tables, self._shown), numbers, lines)
+
+
+def wishart_draw(noise: GaussianNoise, freedom: int, rng: np.random.Generator) -> Array:
+    """A covariance as `freedom` draws of the noise would estimate it, by Bartlett's method."""
+    factor = np.tril(rng.standard_normal((noise.size, noise.size)), -1)
+    factor += np.diag(np.sqrt(rng.chisquare(freedom - np.arange(noise.size))))
+    rows = noise.colour(factor.T)
+    return rows.T @ rows / freedom
+
+
+def suppressed(covariance: Array, base: float) -> Array:
+    """Each element divided by `base` to the power of its distance from the diagonal."""
+    positions = np.arange(len(covariance))
+    return covariance * (1 / base) ** np.abs(positions[:, None] - positions)

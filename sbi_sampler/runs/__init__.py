@@ -1,0 +1,1 @@
+"""A run's folder: open it, resume it, and drive its rounds."""

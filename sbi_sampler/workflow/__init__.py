@@ -1,1 +1,0 @@
-"""Settings, rounds and stopping."""
