@@ -4,7 +4,7 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from sbi_sampler.api import infer
+    from sbi_sampler.api.inference import infer
     from sbi_sampler.combine.compare import compare
     from sbi_sampler.combine.nested_evidence import nested_sample
     from sbi_sampler.combine.tension import tension
@@ -25,14 +25,14 @@ __all__ = [
     "tension",
     "write_report",
 ]
-__version__ = "0.2.0"
+__version__ = "0.3.0"
 
 _HOMES = {
     "Prior": "core.priors",
     "SbiError": "core.errors",
     "Target": "core.target",
     "compare": "combine.compare",
-    "infer": "api",
+    "infer": "api.inference",
     "load": "model.model",
     "nested_sample": "combine.nested_evidence",
     "tension": "combine.tension",

@@ -1,3 +1,4 @@
+import logging
 import os
 from pathlib import Path
 
@@ -61,23 +62,43 @@ def exact_samples():
     return draw
 
 
+def projections(samples, exact):
+    """Both, along the axes and along random directions."""
+    count = exact.shape[1]
+    whitening = np.linalg.inv(np.linalg.cholesky(np.atleast_2d(np.cov(exact.T)))).T
+    mixtures = whitening @ np.random.default_rng(0).standard_normal((count, 2 * count))
+    directions = np.hstack([np.eye(count), mixtures])
+    return samples @ directions, exact @ directions
+
+
 @pytest.fixture
 def distance():
-    """The largest Kolmogorov-Smirnov distance along the axes and along random directions.
+    """The largest Kolmogorov-Smirnov distance.
 
     Two samples of one distribution give about 0.02; a shift of 0.1 sigma gives 0.04.
     """
+    return lambda *pair: stats.ks_2samp(*projections(*pair), method="asymp").statistic.max()
+
+
+@pytest.fixture
+def width_error():
+    """The largest relative error of a standard deviation, which `distance` hardly sees."""
 
     def largest(samples, exact):
-        count = exact.shape[1]
-        whitening = np.linalg.inv(np.linalg.cholesky(np.atleast_2d(np.cov(exact.T)))).T
-        mixtures = whitening @ np.random.default_rng(0).standard_normal((count, 2 * count))
-        directions = np.hstack([np.eye(count), mixtures]).T
-        return max(
-            stats.ks_2samp(samples @ d, exact @ d, method="asymp").statistic for d in directions
-        )
+        ours, right = projections(samples, exact)
+        return np.abs(ours.std(axis=0) / right.std(axis=0) - 1).max()
 
     return largest
+
+
+@pytest.fixture
+def console_kept():
+    """A command takes the package's logger over."""
+    logger = logging.getLogger("sbi_sampler")
+    handlers, propagate, level = logger.handlers, logger.propagate, logger.level
+    yield
+    logger.handlers, logger.propagate = handlers, propagate
+    logger.setLevel(level)
 
 
 @pytest.fixture

@@ -18,7 +18,6 @@ from sbi_sampler.estimators.densities.density import Summary
 from sbi_sampler.estimators.densities.extended_summary import ExtendedSummary
 from sbi_sampler.estimators.regression.long_mean import fit_long_mean
 from sbi_sampler.estimators.regression.vector_model import fit_vector_model
-from sbi_sampler.execution.campaign import Campaign
 from sbi_sampler.inference.posterior import Posterior
 from sbi_sampler.methods.summaries.covariance import compression_noise, near_posterior
 from sbi_sampler.methods.summaries.derivatives import modelled_compression
@@ -26,10 +25,10 @@ from sbi_sampler.model.model import Model, best_model
 from sbi_sampler.runs.drive import analyse_existing
 from sbi_sampler.simulation.compression import LinearSummary, ScoreCompression
 from sbi_sampler.simulation.noise import GaussianNoise
-from sbi_sampler.simulation.problem import CompressionChoices, Problem
-from sbi_sampler.simulation.records import Batch, Outcome, SerialExecutor
+from sbi_sampler.simulation.problem import CompressionChoices, Problem, SimulatedNoise
+from sbi_sampler.simulation.records import Outcome
 from sbi_sampler.simulation.store import Store
-from sbi_sampler.simulation.table import MATCHED, PROBE, Simulations
+from sbi_sampler.simulation.table import MATCHED, Simulations
 
 MOST_SUMMARIES = 100
 _DECLARED_DRAWS = 40_000  # of all a run's simulations together
@@ -51,17 +50,9 @@ class StoredRun:
 
     @classmethod
     def of(cls, label: str, model: Model, problem: Problem, store: Store) -> StoredRun:
-        """A campaign starts with only the probes in view, so all finished rows are put as such."""
-        batches = (b for b in store.batches.values() if not b.purpose.startswith(MATCHED))
-        finished = [r for batch in batches for r in batch.requests if r.index in store.outcomes]
-        view = Store.create(None, {}, {})
-        view.add_batch(Batch(0, PROBE, finished))
-        for request in finished:
-            view.add_outcome(request.index, store.outcomes[request.index])
-        campaign = Campaign(view, SerialExecutor(lambda r: store.outcomes[r.index]), 0, 0)
-        theta, worked = campaign.attempts()
+        theta, worked = store.attempts()
         jacobian = _matched_jacobian(store, problem.prior)
-        return cls(label, model, problem, campaign.successes(), theta[~worked], jacobian)
+        return cls(label, model, problem, store.simulations(), theta[~worked], jacobian)
 
 
 class CommonSummaries:
@@ -75,7 +66,7 @@ class CommonSummaries:
         ]
         scores = [split.scores() for split in self._splits]
         # One covariance serves all: a declared one is exact, and estimates gain by pooling.
-        declared = [run.problem.noise for run in runs if run.problem.noise_is_declared]
+        declared = [run.problem.gaussian for run in runs if run.problem.declared]
         noise = next(iter(declared), None) or GaussianNoise(
             np.mean([own.noise.covariance for own in scores], axis=0)
         )
@@ -118,8 +109,8 @@ class _Split:
 
     @classmethod
     def of(cls, run: StoredRun, rng: np.random.Generator) -> _Split:
-        data, noise = run.data, run.problem.noise
-        if noise and not run.problem.draws:
+        data, noise = run.data, run.problem.gaussian
+        if noise and not data.draws.size:
             count = max(min(_DECLARED_DRAWS, _MOST_DECLARED_NUMBERS // noise.size) // len(data), 2)
             data = replace(data, draws=np.array([noise.draw(v, count, rng) for v in data.theory]))
         # These are the draws that a run's network has trained on already.
@@ -132,10 +123,10 @@ class _Split:
 
     def scores(self) -> ScoreCompression:
         data, far, prior = self.spent, self.remoteness, self.run.problem.prior
-        problem = replace(self.run.problem, draws=data.draws.shape[1])
+        problem = self.run.problem
         noise, near = compression_noise(problem, data, far)[0], near_posterior(problem, far)
         peak, averages = data.theta[np.argmin(far)], data.draws[near].mean(axis=1)
-        if problem.has_theory:
+        if data.theory.size:
             bias = np.mean(averages - data.theory[near], axis=0)
             model = fit_vector_model(prior, data.theta, noise.whiten(data.theory + bias), far)
             return modelled_compression(model, prior, peak, noise)
@@ -153,10 +144,9 @@ class _Split:
             old.prior,
             summary(old.observation[None])[0],
             CompressionChoices(old.compression.fiducial, is_done=True),
-            data.draws.shape[1],
-            old.has_theory,
+            SimulatedNoise(data.draws.shape[1], bool(data.theory.size)),
         )
-        theory = summary(data.theory) if old.has_theory else [None] * len(data)
+        theory = summary(data.theory) if data.theory.size else [None] * len(data)
         outcomes = [
             Outcome(mean, draws, other_terms=terms)
             for mean, draws, terms in zip(

@@ -123,7 +123,8 @@ def _surplus(run: NamedRun) -> float | None:
     store = Store.open(run.store_folder)
     agreements = [item for item in store.manifest["agreements"] if item]
     is_gaussian = all(item["is_constant"] for item in agreements)
-    if not (is_gaussian and stored_problem(store).noise_is_folded):
+    law = stored_problem(store).declared
+    if not (is_gaussian and law and law.is_folded):
         return None
     # The stored covariance is that of the first point that worked.
     probes = (store.outcomes.get(request.index) for request in store.batches[0, PROBE].requests)
@@ -171,6 +172,6 @@ def stored_run(run: NamedRun) -> StoredRun:
         )
     store = Store.open(run.store_folder)
     problem = stored_problem(store)
-    if surplus_of(run.model) is None or problem.student_ts:
+    if surplus_of(run.model) is None or (problem.declared and problem.declared.tails):
         raise _no_density(run)
     return StoredRun.of(run.label, run.model, problem, store)

@@ -44,6 +44,11 @@ def _tensorflow() -> SimpleNamespace:
     )
 
 
+def unmasked(values: Any) -> Array:
+    """A float64 copy, with NaN where a masked array hides a value."""
+    return np.array(np.ma.filled(np.ma.asarray(values, float), np.nan))
+
+
 def same(a: Any, b: Any) -> bool:
     """Equal, but for the last bits, which threaded sums change from one run to the next."""
     if np.asarray(a).dtype.kind not in "fc" or np.shape(a) != np.shape(b):

@@ -2,7 +2,7 @@
 
 from pathlib import Path
 
-SUFFIX = ".sbi"
+SUFFIX, STORE = ".sbi", "store"
 
 
 def run_folder_of(chain: Path | str) -> Path:
@@ -11,8 +11,8 @@ def run_folder_of(chain: Path | str) -> Path:
 
 
 def named_run_folder(run: Path) -> Path:
-    """A user names a run by its chain or by its folder."""
-    return run if run.suffix == SUFFIX else run_folder_of(run)
+    """A user names a run by its chain or by its folder, which has any name if Python made it."""
+    return run if run.suffix == SUFFIX or (run / STORE).is_dir() else run_folder_of(run)
 
 
 def column_name(parameter: str) -> str:

@@ -42,7 +42,7 @@ class Settings:
     simulations: int | None = _number(None, int, 1, MOST_SIMULATIONS)
     noise_draws: int | None = _number(None, int, 1, 10_000)
     seed: int = _number(0, int, 0, 2**63 - 1)
-    method: str = _choice("nle", "npe", "nre", "nje", "linear", "paper")
+    method: str = option("nle")
     mode: str = _choice("active", "batch", "amortised")
     compression: str = _choice("adaptive", "fixed")
     parameters: str = option("")
@@ -84,6 +84,16 @@ class Settings:
             if value is not None:
                 values[name] = value
         return cls(**values)
+
+    def deciding_simulations(self, *more: str) -> dict[str, str]:
+        """The options that stored simulations depend on, with `more` of them, by their labels.
+
+        One that is not set is left out, so that adding an option leaves older stores valid.
+        """
+        values = {name: getattr(self, name) for name in ("seed", "noise_draws", *more)}
+        # Every method but the paper's asks the same of a simulation, so they share a store.
+        values["method"] = "paper" if self.method == "paper" else "nle"
+        return {f"[{SECTION}] {name}": str(v) for name, v in values.items() if v not in ("", None)}
 
     def draws_per_simulation(self, size: int, *, declared: bool, free: bool) -> int:
         """How many noisy vectors of `size` points each simulation gives.

@@ -20,18 +20,6 @@ class SamplerSettings(Settings):
     replaces: str = option("")
     setup_wait: float | None = optional_seconds()
 
-    def deciding_simulations(self) -> dict[str, str]:
-        """The options that stored simulations depend on.
-
-        One that is not set is left out, so that adding an option leaves older stores valid.
-        """
-        names = ["seed", "noise_draws", "noise_module"]
-        names += ["data", "theory", "covariance", "simulation", "replaces"]
-        values = {f"[{SECTION}] {name}": getattr(self, name) for name in names}
-        # Every method but the paper's asks the same of a simulation, so they share a store.
-        values[f"[{SECTION}] method"] = "paper" if self.method == "paper" else "nle"
-        return {label: str(value) for label, value in values.items() if value not in ("", None)}
-
 
 def read_settings(ini: Any) -> SamplerSettings:
     options = dict(ini.items(SECTION, defaults=False)) if ini.has_section(SECTION) else {}

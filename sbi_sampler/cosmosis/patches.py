@@ -20,7 +20,7 @@ import cosmosis.main
 from cosmosis.runtime import process_pool
 
 from sbi_sampler.cosmosis.pipeline.executors import PipelineCopy
-from sbi_sampler.execution.processes import main_script_hidden
+from sbi_sampler.execution.processes import starting_workers
 
 
 def mend_local_pools() -> None:
@@ -57,7 +57,7 @@ def _workers_for(sampler: Any, pool: Any) -> Iterator[None]:
     with ProcessPoolExecutor(pool.size, spawn, _set_globals, (build, home, shared)) as workers:
 
         def spawned_map(_: Any, function: Any, tasks: Any) -> list[Any]:
-            with main_script_hidden():  # workers start as tasks arrive
+            with starting_workers():  # workers start as tasks arrive
                 results = workers.map(function, tasks)
             return list(results)
 

@@ -7,12 +7,13 @@ from typing import Any
 
 from sbi_sampler import __version__
 from sbi_sampler.core.errors import SbiError
+from sbi_sampler.core.names import STORE
 from sbi_sampler.cosmosis.discovery.probe import checked_prior, run_fingerprint, start_store
 from sbi_sampler.cosmosis.options import SamplerSettings
 from sbi_sampler.cosmosis.pipeline.fingerprint import sources_now
 from sbi_sampler.execution.exits import raise_if_stopped
 from sbi_sampler.runs.fingerprint import changes
-from sbi_sampler.runs.folder import STORE, matching_store
+from sbi_sampler.runs.folder import matching_store
 from sbi_sampler.runs.redaction import Redaction
 from sbi_sampler.simulation.store import Store
 

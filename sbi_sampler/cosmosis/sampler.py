@@ -3,7 +3,7 @@
 import atexit
 import logging
 import sys
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator
 from contextlib import ExitStack, closing, contextmanager
 from pathlib import Path
 
@@ -11,7 +11,6 @@ import numpy as np
 from cosmosis.runtime import logs
 from cosmosis.samplers.sampler import ParallelSampler
 
-from sbi_sampler.core.priors import Prior
 from sbi_sampler.core.progress import log_to_console
 from sbi_sampler.cosmosis.options import pipeline_config, read_settings
 from sbi_sampler.cosmosis.output import chain
@@ -22,12 +21,12 @@ from sbi_sampler.cosmosis.run_store import open_store
 from sbi_sampler.cosmosis.score_module import compressors_in
 from sbi_sampler.cosmosis.simulator import stored_recipe
 from sbi_sampler.execution.exits import errors_end_the_job, report_crashes
-from sbi_sampler.inference.posterior import Posterior, Round
+from sbi_sampler.inference.posterior import Posterior
+from sbi_sampler.runs.drive import next_step, run, waiting_simulations
 from sbi_sampler.runs.folder import PLANNED_MARK
 from sbi_sampler.runs.manifest import describe, stored_problem
 from sbi_sampler.runs.recorder import Recorder
 from sbi_sampler.runs.redaction import RedactedRecipe, Redaction
-from sbi_sampler.runs.stages import next_step, run_stage, waiting_simulations
 from sbi_sampler.simulation.store import Store
 
 log = logging.getLogger(__name__)
@@ -40,7 +39,6 @@ class SbiSampler(ParallelSampler):
 
     def config(self) -> None:
         self._is_done = False
-        self._recorder: Recorder | None = None
         self._pending = getattr(self.output, "pending_chain", None)
         self._folder = self._pending.folder if self._pending else None
         if self.is_master():
@@ -65,7 +63,7 @@ class SbiSampler(ParallelSampler):
             else:
                 self._end_with(next_step(store), None, store)
             self._mark_plan(store)
-        failures = sum(outcome.failure is not None for outcome in store.outcomes.values())
+        failures = store.failures().total()
         self.pipeline.run_count += len(store.outcomes)
         self.pipeline.run_count_ok += len(store.outcomes) - failures
         self._is_done = True
@@ -84,28 +82,21 @@ class SbiSampler(ParallelSampler):
                 log.info(line)
             compressors = compressors_in(self.pipeline.modules)
             problem = stored_problem(store, compressors[0].choices() if compressors else None)
-            executor, watch = None, self._start_record(store, problem.prior, redaction)
+            self._recorder = recorder = Recorder(
+                self._folder,
+                store,
+                problem.prior,
+                settings,
+                pipeline_config(self.ini, self.pipeline),
+                is_private=redaction.private,
+                truth=store.manifest["truth"],
+            )
+            recorder.start()
+            executor = None
             if settings.stage != "train":
                 recipe = RedactedRecipe(stored_recipe(store), redaction)
                 executor = executors.start(recipe, settings.time_limit)
-            return store, run_stage(problem, settings, store, executor, watch)
-
-    def _start_record(
-        self, store: Store, prior: Prior, redaction: Redaction
-    ) -> Callable[[Sequence[Round]], None]:
-        if self._folder is None:
-            return lambda rounds: None
-        self._recorder = Recorder(
-            self._folder,
-            store,
-            prior,
-            self._settings,
-            pipeline_config(self.ini, self.pipeline),
-            is_private=redaction.private,
-            truth=store.manifest["truth"],
-        )
-        self._recorder.start()
-        return self._recorder.watch
+            return store, run(problem, settings, store, executor, recorder.watch)
 
     def _write(self, posterior: Posterior, store: Store) -> None:
         store_id, truth = store.manifest["id"], store.manifest["truth"]
@@ -133,7 +124,7 @@ class SbiSampler(ParallelSampler):
 
         def close_with_verdict() -> None:
             close()
-            if posterior and self._recorder:
+            if posterior:
                 self._recorder.finish(posterior, store.manifest["derived"])
             if is_last and _is_cosmosis_command():
                 atexit.register(log.log, level, verdict)

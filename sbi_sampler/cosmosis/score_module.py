@@ -1,6 +1,7 @@
 """Score compression as a module, for any sampler."""
 
 import functools
+import itertools
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -18,11 +19,22 @@ from sbi_sampler.cosmosis.module_options import read_options
 from sbi_sampler.cosmosis.pipeline.fingerprint import prior_labels
 from sbi_sampler.cosmosis.pipeline.prepared import PlaceInPipeline
 from sbi_sampler.cosmosis.pipeline.priors import pipeline_prior
-from sbi_sampler.simulation.compression import FORMS, NUISANCES, LinearSummary, ScoreCompression
+from sbi_sampler.execution.campaign import Campaign
+from sbi_sampler.runs.drive import drive
+from sbi_sampler.simulation.compression import FORMS, NUISANCES, LinearSummary
 from sbi_sampler.simulation.derivatives import DEFAULT_STEP, finite_differences
 from sbi_sampler.simulation.noise import GaussianNoise
 from sbi_sampler.simulation.problem import CompressionChoices, named_parameters
-from sbi_sampler.simulation.records import Executor, Outcome, Request, SerialExecutor, Simulator
+from sbi_sampler.simulation.records import (
+    Executor,
+    Outcome,
+    Plan,
+    Request,
+    SerialExecutor,
+    Simulator,
+)
+from sbi_sampler.simulation.store import Store
+from sbi_sampler.simulation.table import MATCHED
 
 
 class ScoreModule:
@@ -94,18 +106,19 @@ class ScoreModule:
         mean = self.source.vector(block, "theory")
         noise = self.source.noise(block, len(mean))
 
-        def evaluate(points: Array) -> Array:
-            vectors = np.tile(mean, (len(points), 1))
+        store, centre = Store.create(None, {}, {}), choices.fiducial
+        campaign, attempts = Campaign(store, 0, 0), itertools.count()
 
-            def receive(request: Request, outcome: Outcome) -> None:
-                vectors[request.index] = np.nan if outcome.theory is None else outcome.theory
-
-            moved = np.flatnonzero((points != choices.fiducial).any(axis=1))
-            executor.run([Request(int(index), points[index], 0) for index in moved], receive)
+        def evaluate(points: Array) -> Plan[Array]:
+            vectors, moved = np.tile(mean, (len(points), 1)), (points != centre).any(axis=1)
+            ran = yield from campaign.simulate(next(attempts), MATCHED, lambda: points[moved])
+            vectors[moved] = [mean * np.nan if o.theory is None else o.theory for o in ran]
             return vectors
 
-        found = finite_differences(evaluate, prior, choices.fiducial, noise.whiten, choices.step)
-        compression = ScoreCompression(choices.fiducial, mean, found.jacobian, noise, prior.std)
+        plan = finite_differences(evaluate, prior, centre, noise.whiten, choices.step)
+        found = drive(plan, store, executor)
+        assert found
+        compression = found.compression(noise, prior)
         summary = compression.summary(self._options["form"], choices.keep, choices.nuisance)
         return {
             "names": prior.names,

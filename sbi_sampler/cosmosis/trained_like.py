@@ -13,11 +13,11 @@ from sbi_sampler.combine.independence import require_independent
 from sbi_sampler.core.errors import SbiError
 from sbi_sampler.core.names import column_name
 from sbi_sampler.core.options import require_known, suggestion
+from sbi_sampler.core.seeds import digest
 from sbi_sampler.cosmosis.module_options import module_label, read_options
 from sbi_sampler.cosmosis.running import like_key, state_of
 from sbi_sampler.model.other_terms import CHOICES, has_other_terms
 from sbi_sampler.model.support import SupportedLikelihood
-from sbi_sampler.runs.fingerprint import digest
 from sbi_sampler.runs.layout import Key
 from sbi_sampler.runs.named_run import NamedRun
 

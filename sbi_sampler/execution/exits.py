@@ -111,6 +111,14 @@ def _compiled_exit_fails(comm: Any) -> Iterator[None]:
         libc["__cxa_finalize"](owner)  # calls the handler and forgets it, while Python still runs
 
 
+def portable_error(error: Exception, who: str) -> SbiError:
+    """What another process can be sent. The traceback is printed here."""
+    if isinstance(error, SbiError):
+        return error
+    traceback.print_exception(error)
+    return SbiError(f"{who} failed with {type(error).__name__}: {error}")
+
+
 def _end_with_traceback(comm: Any, error: BaseException) -> NoReturn:
     traceback.print_exception(error)
     cause = traceback.format_exception_only(error)[-1].strip()

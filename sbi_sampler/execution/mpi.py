@@ -4,15 +4,18 @@ CosmoSIS's own map splits the work ahead of time and leaves idle ranks spinning.
 """
 
 import logging
+import math
 import threading
 import time
 from collections import deque
 from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import closing, suppress
 from typing import Any
 
 from sbi_sampler.core.errors import SbiError
-from sbi_sampler.execution.threads import Seat, threads_for
+from sbi_sampler.execution.exits import portable_error
+from sbi_sampler.execution.threads import Seat, limit_threads, threads_for
 from sbi_sampler.simulation.records import Executor, Outcome, Receiver, Request
 
 log = logging.getLogger(__name__)
@@ -21,6 +24,7 @@ log = logging.getLogger(__name__)
 _MOST_RANKS_WITH_WORKING_ROOT = 16
 _LONGEST_STALL = 1.0
 _SETUP_WAIT = 300.0
+_ORDERS_FOLLOW = "orders follow"
 
 
 def call_the_roll(comm: Any, patience: float | None) -> int:
@@ -65,50 +69,67 @@ class MpiPool:
         self._comm, self._local = comm, local
         has_threads = MPI.Query_thread() >= MPI.THREAD_SERIALIZED
         self._root_works = has_threads and comm.size <= _MOST_RANKS_WITH_WORKING_ROOT
+        self._waiting: deque[tuple[Request, Receiver]] = deque()
+        self._busy: dict[int, tuple[Request, Receiver]] = {}
+        self._receiving = threading.Lock()
         for rank in range(1, comm.size):
-            comm.send(orders, rank)
+            comm.send(_ORDERS_FOLLOW, rank)
+        _broadcast(comm, orders)
 
-    def run(self, requests: Sequence[Request], receive: Receiver) -> None:
-        if self._comm.size == 1:
-            return self._local.run(requests, receive)
-        waiting, receiving, abandoned = deque(requests), threading.Lock(), threading.Event()
-        busy: dict[int, Request] = {}
-
-        def take() -> Request | None:
-            try:
-                return waiting.popleft()
-            except IndexError:
-                return None
-
-        def assign(rank: int) -> None:
-            if request := take():
-                busy[rank] = request
-                self._comm.send(request, rank)
-
+    def submit(self, requests: Sequence[Request], receive: Receiver) -> None:
         def receive_alone(request: Request, outcome: Outcome) -> None:
-            with receiving:
+            with self._receiving:
                 receive(request, outcome)
 
-        def feed() -> None:
-            while busy and (
-                message := _next_message(self._comm, abandoned.is_set, 0.002, self._on_stall)
-            ):
-                rank, outcome = message
-                receive_alone(busy.pop(rank), outcome)
-                assign(rank)
-
+        self._waiting += [(request, receive_alone) for request in requests]
         for rank in range(1, self._comm.size):
-            assign(rank)
-        if not self._root_works:
-            return feed()
+            self._assign(rank)
+
+    def wait(self) -> None:
+        abandoned, is_alone = threading.Event(), self._comm.size == 1
+        if not (self._root_works or is_alone):
+            return self._feed(abandoned)
         with ThreadPoolExecutor(1) as thread:
             try:
-                feeding = thread.submit(feed)
-                while self._root_works and not feeding.done() and (request := take()):
-                    self._local.run([request], receive_alone)
+                feeding = thread.submit(self._feed, abandoned)
+                while (is_alone or (self._root_works and not feeding.done())) and (
+                    task := self._take()
+                ):
+                    self._local.submit(task[:1], task[1])
+                    self._local.wait()
                 feeding.result()
             finally:
                 abandoned.set()
+
+    def close(self) -> None:
+        """Receive what the ranks have begun, and release them."""
+        self._waiting.clear()
+        while self._busy:
+            with suppress(SbiError):
+                self._feed(threading.Event())
+        for rank in range(1, self._comm.size):
+            self._comm.send(None, rank)
+
+    def _take(self) -> tuple[Request, Receiver] | None:
+        with suppress(IndexError):  # two threads take from it
+            return self._waiting.popleft()
+        return None
+
+    def _assign(self, rank: int) -> None:
+        if rank not in self._busy and (task := self._take()):
+            self._busy[rank] = task
+            self._comm.send(task[0], rank)
+
+    def _feed(self, abandoned: threading.Event) -> None:
+        while self._busy and (
+            message := _next_message(self._comm, abandoned.is_set, 0.002, self._on_stall)
+        ):
+            rank, outcome = message
+            request, receive = self._busy.pop(rank)
+            if isinstance(outcome, SbiError):
+                raise outcome
+            receive(request, outcome)
+            self._assign(rank)
 
     def _on_stall(self) -> None:
         """A module that keeps Python's lock (Cython, f2py) starves the thread, and so the ranks."""
@@ -118,16 +139,48 @@ class MpiPool:
 
 
 def serve(comm: Any, start: Callable[..., Executor]) -> None:
-    """The other ranks' loop. It ends at CosmoSIS's own closing message."""
+    """The other ranks' loop. It ends at any message that is not ours, such as CosmoSIS's last."""
     executor = None
     while True:
         message = _next_message(comm)
-        if isinstance(message, tuple):
-            executor = start(*message)
+        if message == _ORDERS_FOLLOW:
+            executor = start(*_broadcast(comm, None))
         elif isinstance(message, Request) and executor:
-            executor.run([message], lambda _, outcome: comm.send((comm.rank, outcome), 0))
+            try:
+                executor.submit([message], lambda _, outcome: comm.send((comm.rank, outcome), 0))
+                executor.wait()
+            except Exception as error:
+                comm.send((comm.rank, portable_error(error, f"Rank {comm.rank}")), 0)
         else:
             return
+
+
+def together[T](comm: Any, local: Executor, lead: Callable[[Executor], T]) -> T:
+    """On every rank of a script: rank 0 calls `lead`, and all get its result or its error."""
+    comm = comm.Dup()
+    result: Any = SbiError("Rank 0 failed, for the reason that it gives.")
+    if comm.rank:
+        with limit_threads(answer_the_roll(comm)):
+            serve(comm, lambda: local)
+        if isinstance(found := _broadcast(comm, None), SbiError):
+            raise found
+        return found
+    try:
+        with (
+            limit_threads(call_the_roll(comm, math.inf)),
+            closing(MpiPool(comm, (), local)) as pool,
+        ):
+            result = lead(pool)
+        return result
+    finally:
+        _broadcast(comm, result)
+
+
+def _broadcast(comm: Any, value: Any) -> Any:
+    """From rank 0. A plain message cannot pass 2 GiB, which a large covariance does."""
+    from mpi4py.util import pkl5
+
+    return pkl5.Intracomm(comm).bcast(value, 0)
 
 
 def _next_message(

@@ -10,20 +10,29 @@ import signal
 import sys
 import threading
 import time
-import traceback
 import types
 from collections import Counter, deque
-from collections.abc import Callable, Sequence
-from contextlib import AbstractContextManager, suppress
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from multiprocessing.connection import Connection, wait
 from typing import Any
 from unittest import mock
 
-from sbi_sampler.core.errors import SbiError
-from sbi_sampler.execution.exits import report_crashes
-from sbi_sampler.simulation.records import Outcome, Receiver, Request, Simulator
+import cloudpickle
 
+from sbi_sampler.core.errors import SbiError
+from sbi_sampler.execution.exits import portable_error, report_crashes
+from sbi_sampler.simulation.records import (
+    Executor,
+    Outcome,
+    Receiver,
+    Request,
+    SerialExecutor,
+    Simulator,
+)
+
+_OF_MPI = ("PMI_", "PMIX_", "OMPI_", "HYDI_", "PALS_")
 _TRIES = 2
 _SECONDS_BETWEEN_CHECKS = 1.0
 _READY = "ready"
@@ -38,6 +47,18 @@ class _Worker:
     deadline: float = float("inf")
 
 
+def local_executor(
+    factory: Callable[[], Simulator],
+    size: int,
+    time_limit: float | None,
+    start_method: str = "spawn",
+) -> Executor:
+    """Compiled code ignores signals, so only another process can be held to a time limit."""
+    if size == 1 and time_limit is None:
+        return SerialExecutor(factory())
+    return LocalPool(factory, size, time_limit, start_method)
+
+
 class LocalPool:
     """A worker that dies or passes `time_limit` is replaced, and its simulation is tried again."""
 
@@ -46,29 +67,46 @@ class LocalPool:
         factory: Callable[[], Simulator],
         size: int,
         time_limit: float | None,
-        start_method: str = "spawn",
+        start_method: str,
     ) -> None:
         self._context: Any = multiprocessing.get_context(start_method)
-        self._factory = factory
+        self._factory = _ByValue(factory) if start_method == "spawn" else factory
         self._size, self._time_limit = size, time_limit
         self._workers: list[_Worker] = []
+        self._waiting: deque[Request] = deque()
+        self._receivers: dict[int, Receiver] = {}
 
-    def run(self, requests: Sequence[Request], receive: Receiver) -> None:
-        waiting, tries = deque(requests), Counter[int]()
-        while waiting or any(worker.request for worker in self._workers):
-            while len(self._workers) < self._size:
-                self._workers.append(self._start())
-            for worker in self._workers:
-                if waiting and worker.is_ready and worker.request is None:
-                    self._assign(worker, waiting.popleft())
+    def submit(self, requests: Sequence[Request], receive: Receiver) -> None:
+        self._waiting += requests
+        self._receivers |= {request.index: receive for request in requests}
+        self._hand_out()
+
+    def wait(self) -> None:
+        """After an error in one worker, the others finish what they have begun."""
+        tries, errors = Counter[int](), []
+        while self._waiting or any(worker.request for worker in self._workers):
+            self._hand_out()
             for worker in self._with_news():
                 request, outcome = worker.request, self._hear(worker)
-                if request and outcome:
+                if isinstance(outcome, SbiError):
+                    errors.append(outcome)
+                elif request and outcome:
                     tries[request.index] += 1
                     if outcome.lost and tries[request.index] < _TRIES:
-                        waiting.appendleft(request)
+                        self._waiting.appendleft(request)
                     else:
-                        receive(request, outcome)
+                        self._receivers.pop(request.index)(request, outcome)
+            if errors:
+                self._waiting.clear()
+        if errors:
+            raise errors[0]
+
+    def _hand_out(self) -> None:
+        while self._waiting and len(self._workers) < self._size:
+            self._workers.append(self._start())
+        for worker in self._workers:
+            if self._waiting and worker.is_ready and worker.request is None:
+                self._assign(worker, self._waiting.popleft())
 
     def close(self) -> None:
         for worker in list(self._workers):
@@ -77,7 +115,7 @@ class LocalPool:
     def _start(self) -> _Worker:
         ours, theirs = self._context.Pipe()
         process = self._context.Process(target=_work, args=(theirs, self._factory))
-        with main_script_hidden():
+        with starting_workers():
             process.start()
         theirs.close()
         return _Worker(process, ours)
@@ -99,7 +137,7 @@ class LocalPool:
             if w.connection in speaking or time.monotonic() > w.deadline or not w.process.is_alive()
         ]
 
-    def _hear(self, worker: _Worker) -> Outcome | None:
+    def _hear(self, worker: _Worker) -> Outcome | SbiError | None:
         message = None
         if worker.connection.poll():
             with suppress(EOFError, OSError):
@@ -113,7 +151,8 @@ class LocalPool:
                 raise SbiError(f"A worker died with status {status} while setting up.")
             return Outcome(failure=f"the worker died with status {status}", lost=True)
         if isinstance(message, SbiError):
-            raise message
+            self._retire(worker, grace=1.0)
+            return message
         worker.is_ready, worker.request, worker.deadline = True, None, float("inf")
         return None if message == _READY else message
 
@@ -126,9 +165,32 @@ class LocalPool:
         return worker.process.exitcode
 
 
-def main_script_hidden() -> AbstractContextManager:
-    """A spawned process runs the main script again, and the cosmosis script has no guard."""
-    return mock.patch.dict(sys.modules, __main__=types.ModuleType("__main__"))
+class _ByValue:
+    """Carries a `function` that may be a lambda, or belong to a script or a notebook."""
+
+    def __init__(self, function: Callable[[], Simulator]) -> None:
+        try:
+            self._pickled = cloudpickle.dumps(function)
+        except Exception as error:
+            raise SbiError(f"The simulator cannot be sent to another process: {error}") from error
+
+    def __call__(self) -> Simulator:
+        return cloudpickle.loads(self._pickled)()
+
+
+@contextmanager
+def starting_workers() -> Iterator[None]:
+    """Hide what would mislead a spawned process.
+
+    It would run the main script again, which may have no guard. And with the launcher's variables,
+    a module's `import mpi4py` would take it for this rank.
+    """
+    plain = {name: value for name, value in os.environ.items() if not name.startswith(_OF_MPI)}
+    with (
+        mock.patch.dict(sys.modules, __main__=types.ModuleType("__main__")),
+        mock.patch.dict(os.environ, plain, clear=True),
+    ):
+        yield
 
 
 def _work(connection: Connection, factory: Callable[[], Simulator]) -> None:
@@ -141,11 +203,8 @@ def _work(connection: Connection, factory: Callable[[], Simulator]) -> None:
         while request := _exchange(connection, message):
             message = simulator(request)  # type: ignore[assignment]
             sys.stdout.flush()
-    except SbiError as error:
-        _exchange(connection, error)
     except Exception as error:
-        traceback.print_exc()
-        _exchange(connection, SbiError(f"A worker failed with {type(error).__name__}: {error}"))
+        _exchange(connection, portable_error(error, "A worker"))
 
 
 def _exchange(connection: Connection, message: object) -> Request | None:

@@ -30,6 +30,10 @@ def threads_for(seat: Seat, everyone: Sequence[Seat]) -> int:
     return max(1, len(seat.cores) // sharers)
 
 
+def local_threads(processes: int) -> int:
+    return threads_for(Seat.here(), [Seat.here()] * processes)
+
+
 def limit_threads(threads: int) -> ExitStack:
     """Limit threads until the result closes, unless the user has set a number.
 

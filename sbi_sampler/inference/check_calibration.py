@@ -10,7 +10,6 @@ from sbi_sampler.core.linalg import normal_log_prob
 from sbi_sampler.inference.estimate import Estimate
 from sbi_sampler.sampling import smc
 from sbi_sampler.simulation.problem import Problem
-from sbi_sampler.simulation.student_t import white_noise
 from sbi_sampler.simulation.table import Simulations
 
 OBSERVATIONS = 200
@@ -39,15 +38,17 @@ def mock_posteriors(
     everywhere: bool = False,
 ) -> tuple[Draws, Array, Array] | None:
     """Their draws, draws from the prior that they assume, and the simulation behind each."""
-    prior, model, target = problem.prior, estimate.model, estimate.target
+    prior, model, target = problem.prior, estimate.model, estimate.proposals[0].target
     fresh = fresh.take(slice(_MOST_CANDIDATES))
     ladder = [smc.draw_from_prior(target, len(estimate.posterior.theta), rng)]
-    ladder += [step.population for step in estimate.proposals if step.target is target]
+    ladder += [step.population for step in estimate.proposals if not step.doubts_edge]
     design = fit_design_density(target, model.log_success, ladder, fresh.theta, rng)
     if design is None:
         return None
 
-    rows, vectors = _mock_observations(problem, fresh, rng)
+    # Where simulations are few, each gives several noise draws if it can.
+    mocks = problem.mock_observations(fresh, -(-OBSERVATIONS // len(fresh)), rng)
+    rows, vectors = np.repeat(np.arange(len(fresh)), mocks.shape[1]), np.concatenate(mocks)
     summaries = model.likelihood.summary(vectors)
     # A choice that looks only at the data leaves a calibrated posterior calibrated.
     distances = np.sum((summaries - model.likelihood.observed) ** 2, axis=1)
@@ -69,16 +70,3 @@ def mock_posteriors(
         log_densities, design.particles, prior.to_normal(fresh.theta[rows]), rng
     )
     return draws, design.particles, rows
-
-
-def _mock_observations(
-    problem: Problem, fresh: Simulations, rng: np.random.Generator
-) -> tuple[Array, Array]:
-    """Where simulations are few, each gives several noise draws if it can."""
-    each = -(-OBSERVATIONS // len(fresh))
-    if problem.noise and problem.noise_is_declared and problem.has_theory:
-        rows = np.repeat(np.arange(len(fresh)), each)
-        white = white_noise(problem.student_ts, len(rows), problem.noise.size, rng)
-        return rows, fresh.theory[rows] + problem.noise.colour(white)
-    draws = fresh.draws[:, :each]
-    return np.repeat(np.arange(len(fresh)), draws.shape[1]), draws.reshape(-1, draws.shape[2])

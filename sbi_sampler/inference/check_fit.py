@@ -11,7 +11,6 @@ from sbi_sampler.checks.goodness_of_fit import (
 from sbi_sampler.inference.estimate import Estimate
 from sbi_sampler.methods.summaries.derivatives import modelled_compression
 from sbi_sampler.simulation.problem import Problem
-from sbi_sampler.simulation.student_t import white_noise
 from sbi_sampler.simulation.table import Simulations
 
 _POSTERIOR_POINTS, _MOCKS = 300, 2000
@@ -19,10 +18,11 @@ _POSTERIOR_POINTS, _MOCKS = 300, 2000
 
 def declared_fit(problem: Problem, whole: Estimate, rng: np.random.Generator) -> GoodnessOfFit:
     """The summaries are the scores at the peak."""
-    noise, model = problem.noise, whole.learned.vector_model
-    assert noise and model
+    law, model = problem.declared, whole.learned.vector_model
+    assert law and model
+    noise = law.gaussian
     predictions = model(rng.permutation(whole.posterior.theta)[:_POSTERIOR_POINTS])
-    mocks = white_noise(problem.student_ts, _MOCKS, noise.size, rng)
+    mocks = law.white_draws(_MOCKS, rng)
     residuals = Residuals(mocks, noise.whiten(problem.observation) - predictions)
     scores = modelled_compression(model, problem.prior, whole.focus.peak, noise).directions()
     return GoodnessOfFit(

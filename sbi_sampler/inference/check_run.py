@@ -18,7 +18,7 @@ from sbi_sampler.inference.check_calibration import calibrate
 from sbi_sampler.inference.check_fit import declared_fit, simulated_fit
 from sbi_sampler.inference.estimate import Estimate
 from sbi_sampler.inference.posterior import Diagnostics, Round
-from sbi_sampler.simulation.problem import Problem, exact_log_likelihoods
+from sbi_sampler.simulation.problem import Problem
 from sbi_sampler.simulation.table import Simulations
 
 _MOST_DISAGREEMENT = 1.5
@@ -92,7 +92,7 @@ def _exact(problem: Problem, run: Findings) -> tuple[ExactCheck | None, str]:
         return None, "the posterior is that of some parameters' scores, not of the whole vector"
     learned = true = np.empty(0)
     if run.tested and len(run.fresh):
-        exact = exact_log_likelihoods(problem, run.fresh)
+        exact = problem.exact_log_likelihoods(run.fresh)
         assert exact is not None
         values = run.tested.model.of_data(run.fresh.theta)
         # A point counts if either posterior claims it, so a region that one misses is seen.

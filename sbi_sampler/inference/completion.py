@@ -15,13 +15,13 @@ from sbi_sampler.core.seeds import generator
 from sbi_sampler.core.settings import Settings
 from sbi_sampler.estimators.densities.flow_density import FlowDensity
 from sbi_sampler.estimators.flows.examples import Examples
-from sbi_sampler.execution.campaign import Campaign
 from sbi_sampler.inference.estimate import Estimate
-from sbi_sampler.methods.learner import Focus
+from sbi_sampler.methods.focus import Focus
 from sbi_sampler.methods.paper import new_flows
 from sbi_sampler.model.model import Model
 from sbi_sampler.sampling import smc
 from sbi_sampler.sampling.peak import find_peak
+from sbi_sampler.simulation.table import Simulations
 
 if TYPE_CHECKING:
     from sbi_sampler.estimators.flows.trainer import Trainer
@@ -30,13 +30,13 @@ _DEPTHS = (3, 3, 3)
 
 
 def with_every_parameter(
-    tested: Estimate | None, final: Estimate, campaign: Campaign, settings: Settings
+    tested: Estimate | None, final: Estimate, data: Simulations, settings: Settings
 ) -> tuple[Estimate | None, Estimate]:
     """The last two estimates as they are, unless their flows left parameters out.
 
-    `tested` keeps its target, which is what the last round was drawn from.
+    `tested` keeps its proposals, which are what the last round was drawn from.
     """
-    completer = _Completer(campaign, settings)
+    completer = _Completer(data, settings)
     if tested and (model := completer(tested)):
         tested = replace(tested, model=model)
     if not (model := completer(final)):
@@ -48,17 +48,16 @@ def with_every_parameter(
         final,
         learned=replace(final.learned, likelihood=model.likelihood),
         model=model,
-        target=model.target,
         posterior=posterior,
-        focus=Focus(peak, model.of_data, float(model.of_data(posterior.theta).max())),
+        focus=Focus(peak, model, float(model.of_data(posterior.theta).max())),
     )
 
 
 class _Completer:
     """Training for a second estimate carries on from the first."""
 
-    def __init__(self, campaign: Campaign, settings: Settings) -> None:
-        self._campaign, self._device = campaign, settings.device
+    def __init__(self, data: Simulations, settings: Settings) -> None:
+        self._data, self._device = data, settings.device
         self.rng = generator(settings.seed, "other parameters")
         self._states: dict[tuple[int, int], tuple[Trainer, Array]] = {}
 
@@ -67,9 +66,7 @@ class _Completer:
         density = likelihood.density
         if not isinstance(density, FlowDensity) or density.kept is None:
             return None
-        data = self._campaign.successes()
-        seen = np.intersect1d(estimate.indices, self._campaign.design_indices())
-        data = data.take(np.isin(data.indices, seen))
+        data = self._data.take(np.isin(self._data.indices, estimate.indices) & self._data.is_random)
         x, conditions = density.inputs_of_others(likelihood.summary(data.draws[:, 0]), data.theta)
         if (sizes := (x.shape[1], conditions.shape[1])) not in self._states:
             self._states[sizes] = new_flows(*sizes, _DEPTHS, self._device, self.rng)

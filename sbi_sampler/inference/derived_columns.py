@@ -24,13 +24,14 @@ def derived_columns(
     values = data.derived.copy()
     from_vector = np.zeros((len(theta), values.shape[1]))
     vector_errors = np.zeros(values.shape[1])
-    if problem.chi2_columns and problem.noise and problem.has_theory:
-        white = problem.noise.whiten(data.theory - problem.observation)
+    if problem.chi2_columns and problem.gaussian and data.theory.size:
+        white = problem.gaussian.whiten(data.theory - problem.observation)
         model = fit_vector_model(problem.prior, data.theta, white, remoteness)
         held_out = white - model.process.held_out_residuals @ model.directions
         predicted, near = model(theta), remoteness <= np.median(remoteness)
         for column, (points, factor) in problem.chi2_columns.items():
-            tails = [term for term in problem.student_ts if term.points == points and factor < 0]
+            known = problem.declared.tails if problem.declared else ()
+            tails = [term for term in known if term.points == points and factor < 0]
             actual, tested, sampled = (
                 factor * np.sum(rows[:, points] ** 2, axis=1) + excess_over_gaussian(tails, rows)
                 for rows in (white, held_out, predicted)

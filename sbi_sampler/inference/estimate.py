@@ -1,6 +1,8 @@
 """One round's estimate of the posterior: learn it, propose from it, compare it with the last."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 
@@ -9,12 +11,13 @@ from sbi_sampler.core.priors import Prior
 from sbi_sampler.core.target import Target
 from sbi_sampler.estimators.densities.density import HasMembers
 from sbi_sampler.estimators.regression.success import fit_success
-from sbi_sampler.methods.learner import Focus, Learned, Learner
+from sbi_sampler.methods.focus import Focus
+from sbi_sampler.methods.learner import Learned, Learner
 from sbi_sampler.model.model import Model
 from sbi_sampler.model.scalar_terms import fit_corrections
 from sbi_sampler.sampling import smc
 from sbi_sampler.sampling.peak import find_peak
-from sbi_sampler.simulation.table import Simulations
+from sbi_sampler.simulation.table import Simulations, corrections
 
 _MOST_COMPARED = 2000
 _MOST_CHANGE = 3.0  # one wild particle must not outvote the rest
@@ -26,9 +29,14 @@ _DOUBTING_WEIGHT, _DOUBTING_POWER = 0.4, 0.05
 class Proposal:
     """Particles at a flatter power of the likelihood, and their weight in a round."""
 
-    target: Target
+    model: Model
     population: smc.Population
     weight: float
+    doubts_edge: bool = False
+
+    @property
+    def target(self) -> Target:
+        return _doubting(self.model) if self.doubts_edge else self.model.target
 
     def draw(self, count: int, rng: np.random.Generator) -> Array:
         distinct = np.unique(self.population.theta, axis=0)
@@ -42,11 +50,14 @@ class Proposal:
 class Estimate:
     learned: Learned
     model: Model
-    target: Target
-    proposals: list[Proposal]
+    proposals: Sequence[Proposal]
     posterior: smc.Population
     focus: Focus
     indices: Array
+
+    @cached_property
+    def target(self) -> Target:
+        return self.model.target
 
     def propose(self, size: int, rng: np.random.Generator) -> Array:
         unit = size / sum(proposal.weight for proposal in self.proposals)
@@ -84,6 +95,10 @@ class Estimate:
         )
 
 
+def _doubting(model: Model) -> Target:
+    return Target(model.prior, lambda t: model.of_data(t) + _DOUBTING_POWER * model.log_success(t))
+
+
 def learn_posterior(
     prior: Prior,
     learner: Learner,
@@ -95,12 +110,9 @@ def learn_posterior(
     """`attempts` are all the points tried, and whether each succeeded."""
     learned = learner.fit(data, focus, rng)
     success = fit_success(prior.standardise(attempts[0]), attempts[1])
-    model = Model(
-        prior,
-        learned.likelihood,
-        fit_corrections(prior, data, learned.likelihood, learned.held_mismatch),
-        success,
-    )
+    left = corrections(data) - learned.held_mismatch
+    correction = fit_corrections(prior, data.theta, left, learned.likelihood)
+    model = Model(prior, learned.likelihood, correction, success)
     target, of_data = model.target, model.of_data
     particles = max(1500, 100 * len(prior))
     population = smc.draw_from_prior(target, particles, rng)
@@ -108,15 +120,13 @@ def learn_posterior(
     for beta, share in learner.schedule.tempering:
         # A poor model must not narrow the search too soon: its error acts as further noise.
         population = smc.cool(target, population, beta / (1 + learned.model_variance), rng)
-        proposals.append(Proposal(target, population, share))
+        proposals.append(Proposal(model, population, share))
     if not attempts[1].all():
-        doubting = Target(
-            prior, lambda theta: of_data(theta) + _DOUBTING_POWER * model.log_success(theta)
-        )
+        doubting = _doubting(model)
         start = smc.draw_from_prior(doubting, particles, rng)
         cooled = smc.cool(doubting, start, population.beta, rng)
-        proposals.append(Proposal(doubting, cooled, _DOUBTING_WEIGHT))
+        proposals.append(Proposal(model, cooled, _DOUBTING_WEIGHT, doubts_edge=True))
     population = smc.cool(target, population, 1.0, rng)
     peak = find_peak(target, population.theta, population.log_likelihood)
-    focus = Focus(peak, of_data, float(of_data(population.theta).max()))
-    return Estimate(learned, model, target, proposals, population, focus, data.indices)
+    focus = Focus(peak, model, float(of_data(population.theta).max()), learned.memory)
+    return Estimate(learned, model, proposals, population, focus, data.indices)

@@ -9,36 +9,29 @@ from scipy import special
 
 from sbi_sampler.core.seeds import generator
 from sbi_sampler.core.settings import Settings
-from sbi_sampler.execution.campaign import Campaign
 from sbi_sampler.inference.check_calibration import OBSERVATIONS
 from sbi_sampler.inference.check_run import Findings, diagnose
+from sbi_sampler.inference.checkpoint import Progress
 from sbi_sampler.inference.completion import with_every_parameter
 from sbi_sampler.inference.derived_columns import derived_columns
 from sbi_sampler.inference.estimate import Estimate
-from sbi_sampler.inference.posterior import Posterior, Round
+from sbi_sampler.inference.posterior import Posterior
 from sbi_sampler.inference.whole_vector import whole_vector_estimate
 from sbi_sampler.model.origin import Origin
 from sbi_sampler.sampling import smc
 from sbi_sampler.sampling.evidence import Evidence, bridge_evidence
-from sbi_sampler.simulation.problem import Problem, exact_log_likelihoods
+from sbi_sampler.simulation.problem import Problem
+from sbi_sampler.simulation.store import Store
 from sbi_sampler.simulation.table import Simulations, varies
 
 _MOST_SAVED_POINTS = 5000
 
 
-def conclude(
-    problem: Problem,
-    settings: Settings,
-    campaign: Campaign,
-    rounds: Sequence[Round],
-    earlier: Sequence[Estimate],
-    final: Estimate,
-) -> Posterior:
-    """`earlier` ends with the estimate before the `final` one. Any before that agree with it."""
-    started, data = time.monotonic(), campaign.successes()
-    designed = data.take(np.isin(data.indices, campaign.design_indices()))
-    tested, unseen = _under_test(earlier, designed)
-    tested, final = with_every_parameter(tested, final, campaign, settings)
+def conclude(problem: Problem, settings: Settings, store: Store, progress: Progress) -> Posterior:
+    started, data, rounds = time.monotonic(), store.simulations(), progress.history
+    *earlier, final = progress.estimates
+    tested, unseen = _under_test(earlier, data.take(data.is_random))
+    tested, final = with_every_parameter(tested, final, data, settings)
     rng = generator(settings.seed, "chain")
     draws = smc.independent_draws(final.target, final.posterior, settings.samples, rng)
     derived, errors = derived_columns(
@@ -48,24 +41,27 @@ def conclude(
         final = replace(final, posterior=draws)
 
     rng = generator(settings.seed, "checks")
-    whole = whole_vector_estimate(problem, final, data, campaign.attempts(), rng)
-    evidence = final.learned.evidence or run_evidence(whole or final, data, rng)
+    whole = whole_vector_estimate(problem, final, data, store.attempts(), rng)
+    own = None if final.model.success else final.learned.evidence
+    evidence = own or run_evidence(whole or final, data, rng)
     findings = Findings(final, whole, data, tested, unseen, rounds[-1])
     diagnostics = diagnose(problem, findings, rng, is_amortised=settings.mode == "amortised")
 
     saved = data.take(slice(None, None, -(-len(data) // _MOST_SAVED_POINTS)))
     left = data.mismatch - final.learned.held_mismatch
+    is_folded = problem.declared and problem.declared.is_folded
     origin = Origin(
         settings.method,
         settings.mode,
         problem.observation,
         saved.theta,
-        exact_log_likelihoods(problem, saved),
-        not (problem.noise_is_folded or varies(left, final.model.of_data(data.theta))),
+        problem.exact_log_likelihoods(saved),
+        not (is_folded or varies(left, final.model.of_data(data.theta))),
         not diagnostics.failed,
+        store.manifest["id"],
         other_terms=saved.other_terms,
         mismatch=saved.mismatch,
-        log_determinant=problem.noise.log_determinant if problem.noise else None,
+        log_determinant=problem.gaussian.log_determinant if problem.gaussian else None,
     )
     other = whole.model if whole and whole is not final else None
     return Posterior(
@@ -76,7 +72,7 @@ def conclude(
         derived=derived,
         derived_errors=errors,
         rounds=rounds,
-        failures=campaign.failures().total(),
+        failures=store.failures().total(),
         diagnostics=diagnostics,
         figures=final.learned.figures,
         closing_seconds=time.monotonic() - started,

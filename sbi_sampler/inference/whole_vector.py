@@ -10,8 +10,8 @@ import numpy as np
 from sbi_sampler.core.arrays import Array
 from sbi_sampler.core.settings import Settings
 from sbi_sampler.inference.estimate import Estimate, learn_posterior
-from sbi_sampler.methods.nle_declared import GaussianLearner
-from sbi_sampler.simulation.problem import Problem, exact_log_likelihoods
+from sbi_sampler.methods.nle_declared import DeclaredLearner
+from sbi_sampler.simulation.problem import Problem
 from sbi_sampler.simulation.table import Simulations
 
 # More would slow the fit and change nothing within the posterior.
@@ -27,10 +27,12 @@ def whole_vector_estimate(
 ) -> Estimate | None:
     if estimate.learned.vector_model:
         return estimate
-    if (exact := exact_log_likelihoods(problem, data)) is None:
+    if (exact := problem.exact_log_likelihoods(data)) is None:
         return None
     order = np.argsort(-exact, kind="stable")
     others = order[_NEAREST :: max((len(order) - _NEAREST) // _OTHERS, 1)]
-    plain = replace(problem, draws=0, compression=replace(problem.compression, keep=None))
-    learner, chosen = GaussianLearner(plain, Settings()), data.take(np.r_[order[:_NEAREST], others])
+    plain = replace(
+        problem.without_declared_draws(), compression=replace(problem.compression, keep=None)
+    )
+    learner, chosen = DeclaredLearner(plain, Settings()), data.take(np.r_[order[:_NEAREST], others])
     return learn_posterior(problem.prior, learner, chosen, attempts, None, rng)

@@ -1,24 +1,43 @@
 """The learner for each value of `method`."""
 
+from collections.abc import Callable
+
 from sbi_sampler.core.errors import SbiError
+from sbi_sampler.core.options import require_known
 from sbi_sampler.core.settings import Settings
+from sbi_sampler.methods import networks
 from sbi_sampler.methods.learner import Learner
 from sbi_sampler.methods.linear import LinearLearner
-from sbi_sampler.methods.networks import NetworkLearner
-from sbi_sampler.methods.nle_declared import GaussianLearner
-from sbi_sampler.methods.nle_simulated import NoisyLearner
+from sbi_sampler.methods.nle_declared import DeclaredLearner
+from sbi_sampler.methods.nle_simulated import SimulatedLearner
 from sbi_sampler.methods.paper import PaperLearner
-from sbi_sampler.simulation.problem import Problem
+from sbi_sampler.simulation.problem import DeclaredNoise, Problem
+
+
+def _likelihood_learner(problem: Problem, settings: Settings) -> Learner:
+    is_declared = isinstance(problem.noise, DeclaredNoise)
+    return (DeclaredLearner if is_declared else SimulatedLearner)(problem, settings)
+
+
+LEARNERS: dict[str, Callable[[Problem, Settings], Learner]] = {
+    "nle": _likelihood_learner,
+    "npe": networks.PosteriorLearner,
+    "nre": networks.RatioLearner,
+    "nje": networks.JointLearner,
+    "linear": LinearLearner,
+    "paper": PaperLearner,
+}
+
+
+def require_method(settings: Settings) -> None:
+    require_known(settings.method, LEARNERS, "a value of `method`")
 
 
 def choose_learner(problem: Problem, settings: Settings) -> Learner:
-    if settings.method == "nle":
-        return (NoisyLearner if problem.draws else GaussianLearner)(problem, settings)
-    if problem.student_ts:
+    require_method(settings)
+    if settings.method != "nle" and problem.declared and problem.declared.tails:
         raise SbiError(
             f"The likelihood is a Student-t, which method = {settings.method} would take for a "
             "Gaussian. Use method = nle."
         )
-    if settings.method == "paper":
-        return PaperLearner(problem, settings)
-    return (LinearLearner if settings.method == "linear" else NetworkLearner)(problem, settings)
+    return LEARNERS[settings.method](problem, settings)

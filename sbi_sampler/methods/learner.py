@@ -1,58 +1,42 @@
 """What the rounds ask of a method."""
 
-from collections.abc import Callable, Mapping
+from abc import ABC, abstractmethod
+from collections.abc import Mapping
 from dataclasses import dataclass, field
-from typing import Protocol
+from typing import Any
 
 import numpy as np
 
 from sbi_sampler.core.arrays import Array
-from sbi_sampler.core.target import BatchFunction
+from sbi_sampler.core.settings import Settings
 from sbi_sampler.estimators.densities.density import Likelihood
 from sbi_sampler.estimators.regression.vector_model import VectorModel
 from sbi_sampler.execution.campaign import Campaign
-from sbi_sampler.methods.schedule import Schedule
+from sbi_sampler.methods.focus import Focus
+from sbi_sampler.methods.schedule import Schedule, usual_schedule
+from sbi_sampler.methods.summaries.scores import Summariser
 from sbi_sampler.sampling.evidence import Evidence
+from sbi_sampler.simulation.problem import Problem
+from sbi_sampler.simulation.records import Plan
 from sbi_sampler.simulation.table import Simulations
 
 
 @dataclass(frozen=True)
-class Focus:
-    """Where the last round put the posterior."""
-
-    peak: Array
-    log_likelihood: BatchFunction
-    best_log_likelihood: float
-
-    @classmethod
-    def everywhere(cls, centre: Array) -> Focus:
-        """For an amortised model, which must favour no observation."""
-        return cls(centre, lambda theta: np.zeros(len(theta)), 0.0)
-
-    def remoteness(self, theta: Array) -> Array:
-        return (self.best_log_likelihood - self.log_likelihood(theta)).clip(0, 1e12)
-
-
-def remoteness(focus: Focus | None, theta: Array) -> Array:
-    return focus.remoteness(theta) if focus else np.zeros(len(theta))
-
-
-@dataclass(frozen=True)
 class Learned:
-    """A likelihood for the observation.
+    """A likelihood for the observation. It is plain data, so that a run can resume from it.
 
-    `surprise` scores it on fresh simulations: at most 1 if its predictions hold.
+    `memory` is whatever the learner wants back in the next round's `Focus`.
     `model_variance` is the error of its mean near the peak, in units of the noise variance, if
-    the likelihood does not already allow for it.
-
+    the likelihood does not already allow for it. `expected_loss` is that of fresh simulations.
     It gives an evidence if it is `normalised_for` the "data" or the "summaries", and `log_error` is
     then the error of its logarithm. `vector_model` is set if it is the declared likelihood of that
     model of the whole vector. A method may bring its own `evidence`, and `figures` to report.
     """
 
     likelihood: Likelihood
-    surprise: Callable[[Simulations], float]
+    memory: Any = None
     model_variance: float = 0.0
+    expected_loss: float = 0.0
     validation_loss: float | None = None
     held_mismatch: Array | float = 0.0  # of each simulation, already in `likelihood`
     normalised_for: str | None = None
@@ -62,13 +46,38 @@ class Learned:
     figures: Mapping[str, float] = field(default_factory=dict)
 
 
-class Learner(Protocol):
-    schedule: Schedule
+class Learner(ABC):
+    """It never runs a simulation, and carries nothing from one fit to the next but `memory`."""
 
-    def prepare(self, round_number: int, focus: Focus | None, campaign: Campaign) -> None:
-        """Run any simulations that compression needs before this round's."""
+    wants_only_scores = False
 
+    def __init__(self, problem: Problem, settings: Settings) -> None:
+        self.problem, self.settings = problem, settings
+        is_fixed = settings.compression == "fixed"
+        self.summariser = Summariser(problem, is_fixed=is_fixed, scores_only=self.wants_only_scores)
+        self.schedule = self.choose_schedule()
+
+    def choose_schedule(self) -> Schedule:
+        return usual_schedule(self.problem, self.summariser.reserve)
+
+    def plan(self, round_number: int, focus: Focus | None, campaign: Campaign) -> Plan[None]:
+        """The batches, such as derivatives, that it needs before this round's random points."""
+        spare = self.schedule.least if round_number == 0 else 0
+        yield from self.summariser.plan(round_number, focus, campaign, spare)
+
+    @abstractmethod
     def fit(self, data: Simulations, focus: Focus | None, rng: np.random.Generator) -> Learned: ...
+
+    def surprise(self, learned: Learned, fresh: Simulations, rng: np.random.Generator) -> float:
+        """At most 1 if what was `learned` predicts the `fresh` simulations."""
+        summaries = learned.likelihood.summary(fresh.draws[:, 0])
+        log_probs = learned.likelihood.density.log_prob(summaries, fresh.theta)
+        return excess_loss(log_probs, learned.expected_loss)
+
+
+def fitting_error(summaries: int, parameters: int, rows: int) -> float:
+    """The error that all the members share: each fitted number adds 1 / rows to its square."""
+    return float(np.sqrt(summaries * (summaries + 3 * parameters + 4) / rows))
 
 
 def excess_loss(log_probs: Array, expected_loss: float) -> float:

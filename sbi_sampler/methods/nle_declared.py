@@ -5,6 +5,8 @@ learned. A summary then costs no accuracy, so beside the scores at the peak ever
 the model moves is kept, and the likelihood is that of the whole vector.
 """
 
+from dataclasses import dataclass
+
 import numpy as np
 
 from sbi_sampler.core.arrays import Array
@@ -12,105 +14,96 @@ from sbi_sampler.core.settings import Settings
 from sbi_sampler.estimators.densities.declared import GaussianDensity, StudentDensity
 from sbi_sampler.estimators.densities.density import Likelihood
 from sbi_sampler.estimators.regression.vector_model import VectorModel, fit_vector_model
-from sbi_sampler.execution.campaign import Campaign
-from sbi_sampler.methods.learner import Focus, Learned
-from sbi_sampler.methods.schedule import choose_schedule
+from sbi_sampler.methods.focus import Focus
+from sbi_sampler.methods.learner import Learned, Learner
 from sbi_sampler.methods.summaries.derivatives import (
-    holds_compression,
     modelled_compression,
-    simulated_derivatives,
 )
-from sbi_sampler.simulation.compression import LinearSummary, ScoreCompression
+from sbi_sampler.simulation.compression import LinearSummary
 from sbi_sampler.simulation.problem import Problem
-from sbi_sampler.simulation.student_t import excess_over_gaussian
 from sbi_sampler.simulation.table import Simulations, corrections, nearest_rows
 
 _TOLERATED_ERROR = 0.25  # in the log-likelihood of fresh simulations within the posterior
 _LEAST_TESTED, _FARTHEST_TESTED = 12, 3.0
 
 
-class GaussianLearner:
-    def __init__(self, problem: Problem, settings: Settings) -> None:
-        assert problem.noise is not None
-        self._problem, self._noise = problem, problem.noise
-        self._is_fixed = settings.compression == "fixed"
-        self._is_local = settings.mode != "amortised"
-        self._observation = self._noise.whiten(problem.observation)
-        self._model: VectorModel | None = None
-        self._compression: ScoreCompression | None = None
-        self.schedule = choose_schedule(problem, settings, differentiates=self._is_fixed)
+@dataclass(frozen=True)
+class _Memory:
+    """The `model` of the whole vector, any `projection` in use, and the best misfit so far."""
 
-    def prepare(self, round_number: int, focus: Focus | None, campaign: Campaign) -> None:
-        prior, point = self._problem.prior, self._problem.compression.fiducial
-        if self._is_fixed and round_number == 0:
-            found = simulated_derivatives(self._problem, campaign, 0, point, self.schedule.least)
-            assert found is not None
-            self._compression = ScoreCompression(
-                point, found.mean, found.jacobian, self._noise, prior.std
-            )
-        elif focus and self._model and not self._is_fixed:
-            if self._compression and holds_compression(self._problem, round_number):
-                return
-            self._compression = modelled_compression(self._model, prior, focus.peak, self._noise)
+    model: VectorModel
+    projection: Array | None
+    least_misfit: float
+
+
+class DeclaredLearner(Learner):
+    def __init__(self, problem: Problem, settings: Settings) -> None:
+        super().__init__(problem, settings)
+        assert problem.declared
+        self._law, self._noise = problem.declared, problem.declared.gaussian
 
     def fit(self, data: Simulations, focus: Focus | None, rng: np.random.Generator) -> Learned:
-        prior, vectors = self._problem.prior, self._noise.whiten(data.theory)
-        observation, scores = self._observation, None
-        projection = self._projection()
+        prior, whole = self.problem.prior, self._noise.whiten(data.theory)
+        earlier = focus.memory.model if focus else None
+        scores, projection = self._scores(focus)
+        vectors, observation = whole, self._noise.whiten(self.problem.observation)
         if projection is not None:
-            vectors, observation = vectors @ projection.T, projection @ observation
-        elif self._compression:
-            scores = self._compression.directions()
-
-        def misfit(white: Array, simulations: Simulations) -> Array:
-            return np.sum((white - observation) ** 2, axis=1) / 2 - corrections(simulations)
-
-        misfits = misfit(vectors, data)
-        remoteness = (misfits - misfits.min()) * self._is_local
-        model = fit_vector_model(prior, data.theta, vectors, remoteness, self._model, scores)
-        if projection is None:
-            self._model = model
-        elif not self._is_fixed:  # the next derivatives need the whole vector
-            whole = self._noise.whiten(data.theory)
-            self._model = fit_vector_model(prior, data.theta, whole, remoteness, self._model)
-
-        student_ts = self._problem.student_ts if projection is None else ()
-        likelihood = self._likelihood(model, observation, projection)
-
-        def excess(white: Array) -> Array | float:
-            return excess_over_gaussian(student_ts, white - observation) if student_ts else 0.0
-
-        def surprise(fresh: Simulations) -> float:
-            white = self._noise.whiten(fresh.theory)
-            actual = misfit(white if projection is None else white @ projection.T, fresh)
-            errors = actual + corrections(fresh) - excess(white) + likelihood(fresh.theta)
-            return (
-                _error_at_posterior(errors, actual - misfits.min(), len(prior)) / _TOLERATED_ERROR
-            )
+            vectors, observation = whole @ projection.T, projection @ observation
+        misfits = np.sum((vectors - observation) ** 2, axis=1) / 2 - corrections(data)
+        remoteness = (misfits - misfits.min()) * (self.settings.mode != "amortised")
+        model = kept = fit_vector_model(prior, data.theta, vectors, remoteness, earlier, scores)
+        if projection is not None and not self.summariser.derivatives:
+            kept = fit_vector_model(prior, data.theta, whole, remoteness, earlier)  # for the slopes
 
         nearest = nearest_rows(misfits, len(prior))
         errors = model.process.held_out_residuals[nearest]
         left_out = (vectors[nearest] - observation) @ model.directions.T - errors
         log_errors = np.sum(errors * (left_out + errors / 2), axis=1)
+        is_whole = projection is None
         return Learned(
-            likelihood,
-            surprise,
+            self._likelihood(model, observation, projection),
+            _Memory(kept, projection, float(misfits.min())),
             float(np.median(np.sum(errors**2, axis=1))),
-            held_mismatch=excess(vectors),
-            normalised_for="data" if projection is None else None,
+            held_mismatch=self._law.excess(vectors - observation) if is_whole else 0.0,
+            normalised_for="data" if is_whole else None,
             log_error=float(np.sqrt(np.mean(log_errors**2))),
-            vector_model=model if projection is None else None,
+            vector_model=model if is_whole else None,
         )
+
+    def surprise(self, learned: Learned, fresh: Simulations, rng: np.random.Generator) -> float:
+        white, memory = self._noise.whiten(fresh.theory - self.problem.observation), learned.memory
+        excess = self._law.excess(white) if memory.projection is None else 0.0
+        white = white if memory.projection is None else white @ memory.projection.T
+        halves = np.sum(white**2, axis=1) / 2
+        errors = halves - excess + learned.likelihood(fresh.theta)
+        depths = halves - corrections(fresh) - memory.least_misfit
+        return _error_at_posterior(errors, depths, len(self.problem.prior)) / _TOLERATED_ERROR
+
+    def _scores(self, focus: Focus | None) -> tuple[Array | None, Array | None]:
+        """Orthonormal rows in whitened space: to lead the others, or else to be the only ones."""
+        prior, choices, noise = self.problem.prior, self.problem.compression, self._noise
+        if found := self.summariser.derivatives:
+            compression = found.compression(noise, prior)
+        elif focus is None:
+            return None, None
+        elif self.summariser.holds_its_point and focus.memory.projection is not None:
+            return None, focus.memory.projection
+        else:
+            compression = modelled_compression(focus.memory.model, prior, focus.peak, noise)
+        if not (found or choices.keep):
+            return compression.directions(), None
+        summary = compression.summary("moped", choices.keep, choices.nuisance)
+        return None, summary.weights @ noise.colour(np.eye(noise.size)).T
 
     def _likelihood(
         self, model: VectorModel, observation: Array, projection: Array | None
     ) -> Likelihood:
         """`observation` is whitened and, like the `model`, within any `projection`."""
-        problem, noise = self._problem, self._noise
-        if problem.student_ts and projection is None:
+        problem, noise = self.problem, self._noise
+        if self._law.tails and projection is None:
             whitening = noise.weights_for(np.eye(noise.size))
             summary = LinearSummary(whitening, problem.observation, observation)
-            return Likelihood(summary, StudentDensity(model, problem.student_ts), observation)
+            return Likelihood(summary, StudentDensity(model, self._law.tails), observation)
         rows = model.directions if projection is None else model.directions @ projection
         offset = observation - model.centre
         inside = model.directions @ offset
@@ -120,14 +113,6 @@ class GaussianLearner:
             inside,
             float(inside @ inside - offset @ offset) / 2,
         )
-
-    def _projection(self) -> Array | None:
-        """Orthonormal rows in whitened space, if only the scores are to be used."""
-        choices = self._problem.compression
-        if self._compression is None or not (self._is_fixed or choices.keep):
-            return None
-        summary = self._compression.summary("moped", choices.keep, choices.nuisance)
-        return summary.weights @ self._noise.colour(np.eye(self._noise.size)).T
 
 
 def _error_at_posterior(errors: Array, depths: Array, parameters: int) -> float:

@@ -2,14 +2,13 @@
 
 import functools
 import logging
-from dataclasses import replace
-from typing import TYPE_CHECKING
+from dataclasses import dataclass, replace
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from sbi_sampler.core.arrays import Array
 from sbi_sampler.core.priors import Prior
-from sbi_sampler.core.settings import Settings
 from sbi_sampler.core.tensorflow import start_tensorflow
 from sbi_sampler.estimators.densities.flow_density import (
     FlowDensity,
@@ -19,11 +18,13 @@ from sbi_sampler.estimators.densities.flow_density import (
 from sbi_sampler.estimators.flows.examples import Examples
 from sbi_sampler.estimators.flows.maf import StackedMaf
 from sbi_sampler.execution.campaign import Campaign
-from sbi_sampler.methods.learner import Focus, Learned, excess_loss
-from sbi_sampler.methods.schedule import choose_schedule
-from sbi_sampler.methods.summaries.scores import Summariser
+from sbi_sampler.methods.focus import Focus
+from sbi_sampler.methods.learner import Learned, Learner, fitting_error
+from sbi_sampler.methods.schedule import Schedule
+from sbi_sampler.methods.summaries.scores import SummaryMemory
 from sbi_sampler.simulation.compression import LinearSummary, ScoreCompression
-from sbi_sampler.simulation.problem import Problem, exact_log_likelihoods, named_parameters
+from sbi_sampler.simulation.problem import Problem, named_parameters
+from sbi_sampler.simulation.records import Plan
 from sbi_sampler.simulation.table import Simulations, corrections, varies
 
 if TYPE_CHECKING:
@@ -40,92 +41,91 @@ _PRETRAINING_SPREAD = 3.0  # in Fisher sigmas
 _ALLOWED_DEPARTURE, _ALLOWED_SIGMAS = 0.05, 4.0
 
 
-class PaperLearner:
+@dataclass(frozen=True)
+class _Memory:
+    summaries: SummaryMemory
+    transform: LinearSummary
+    density: FlowDensity
+
+
+class PaperLearner(Learner):
     """The flows see the quasi maximum-likelihood estimates rotated so that their noise is white.
 
     They are conditional on the `parameters` setting alone, so each round draws the other parameters
     from their priors, and the simulations marginalise them.
     """
 
-    def __init__(self, problem: Problem, settings: Settings) -> None:
-        self._problem, self._device = problem, settings.device
-        is_fixed = settings.compression == "fixed"
-        self._summariser = Summariser(problem, is_fixed=is_fixed, scores_only=True)
-        self.schedule = choose_schedule(
-            problem, settings, differentiates=self._summariser.differentiates
-        )
-        kept = named_parameters(settings.parameters, problem.prior.names)
-        self._kept = np.array(kept) if kept and len(kept) < len(problem.prior) else None
-        self._campaign: Campaign | None = None
-        self._state: tuple[Trainer, Array, LinearSummary, Array] | None = None
+    wants_only_scores = True
 
-    def prepare(self, round_number: int, focus: Focus | None, campaign: Campaign) -> None:
-        self._campaign, spare = campaign, self.schedule.least if round_number == 0 else 0
-        if focus and self._kept is not None:  # the peak is anywhere in the others
-            peak = self._problem.prior.mean.copy()
-            peak[self._kept] = focus.peak[self._kept]
+    def choose_schedule(self) -> Schedule:
+        least, reserve = max(100, 10 * len(self.problem.prior)), self.summariser.reserve
+        return Schedule(least, 2000, 1000, 0.0, 24_000, 11_000, 0.2, reserve, ((0.5, 1.0),))
+
+    def plan(self, round_number: int, focus: Focus | None, campaign: Campaign) -> Plan[None]:
+        if focus and (kept := self._kept(focus)) is not None:  # the peak is anywhere in the others
+            peak = self.problem.prior.mean.copy()
+            peak[kept] = focus.peak[kept]
             focus = replace(focus, peak=peak)
-        self._summariser.prepare(round_number, focus, campaign, spare)
+        yield from super().plan(round_number, focus, campaign)
 
     def fit(self, data: Simulations, focus: Focus | None, rng: np.random.Generator) -> Learned:
-        prior, summaries = self._problem.prior, self._summariser(self._usable(data), focus)
+        prior, kept, memory = self.problem.prior, self._kept(focus), focus and focus.memory
+        if kept is not None:
+            if reason := why_not_marginalise(self.problem, kept, data.take(data.is_random)):
+                log.info(f"The flows are conditional on every parameter, because {reason}.")
+                kept = memory = None
+            else:
+                data = data.take(data.is_random)
+        summaries = self.summariser(data, focus, focus.memory.summaries if focus else None)
         data, transform, draws = summaries.data, summaries.linear, summaries.draws[:, 0]
-        kept = self._kept
         conditions = flow_conditions(prior, kept, data.theta)
-        if self._state is None or len(self._state[2].weights) != draws.shape[1]:
+        if memory and len(memory.transform.weights) == draws.shape[1]:
+            flows, scale = memory.density.flows, memory.density.scale
+            trainer, weights = trainer_of(flows.network, self.settings.device), flows.weights
+            transform, draws = _aligned(transform, draws, memory.transform(data.draws[:, 0]))
+        else:
             sizes = draws.shape[1], conditions.shape[1]
-            trainer, weights = new_flows(*sizes, _DEPTHS, self._device, rng)
+            trainer, weights = new_flows(*sizes, _DEPTHS, self.settings.device, rng)
             scale = np.sqrt(draws.std(axis=0).clip(1))
-            if compression := self._summariser.compression:
+            if compression := summaries.compression:
                 theta, mock = fisher_draws(compression, transform, prior, rng, kept)
                 groups = np.arange(len(theta))
                 examples = Examples(mock / scale, flow_conditions(prior, kept, theta), groups)
                 weights = trainer.train(
                     weights, examples, rng, learning_rate=2e-3, patience=4, most_steps=1500
                 ).weights
-        else:
-            trainer, weights, earlier, scale = self._state
-            transform, draws = _aligned(transform, draws, earlier(data.draws[:, 0]))
 
         examples = Examples(draws / scale, conditions, data.indices)
         flows = trainer.train(
             weights, examples, rng, learning_rate=1e-3, patience=8, shared_fold=True
         )
-        self._state = trainer, flows.weights, transform, scale
         density = FlowDensity(prior, flows, scale, kept)
         loss = flows.validation_loss + np.log(scale).sum()
-
-        def surprise(fresh: Simulations) -> float:
-            return excess_loss(density.log_prob(transform(fresh.draws[:, 0]), fresh.theta), loss)
-
         summaries = replace(summaries, linear=transform, transform=transform)
-        likelihood = summaries.likelihood(density, self._problem.observation)
+        likelihood = summaries.likelihood(density, self.problem.observation)
         chance = self._loss_by_chance(data.take(np.isfinite(flows.held_out)), transform)
         return Learned(
             likelihood,
-            surprise,
+            _Memory(summaries.memory, transform, density),
+            expected_loss=loss,
             validation_loss=loss - chance - likelihood.offset,
             normalised_for=summaries.stand_for,
+            log_error=fitting_error(draws.shape[1], conditions.shape[1], len(draws)),
         )
 
-    def _usable(self, data: Simulations) -> Simulations:
-        """The rows to learn from. If they cannot marginalise, all parameters become conditions."""
-        if self._kept is None:
-            return data
-        assert self._campaign
-        drawn = data.take(np.isin(data.indices, self._campaign.design_indices()))
-        if reason := why_not_marginalise(self._problem, self._kept, drawn):
-            log.info(f"The flows are conditional on every parameter, because {reason}.")
-            self._kept = self._state = None
-            return data
-        return drawn
+    def _kept(self, focus: Focus | None) -> Array | None:
+        """The parameters that the flows are conditional on, unless that is all of them."""
+        if focus:
+            return focus.memory.density.kept
+        kept = named_parameters(self.settings.parameters, self.problem.prior.names)
+        return np.array(kept) if kept and len(kept) < len(self.problem.prior) else None
 
     def _loss_by_chance(self, held_out: Simulations, transform: LinearSummary) -> float:
         """What the validation rows' own noise adds to the loss. It is zero on average.
 
         Taking it from the reported loss removes most of its scatter between rounds and runs.
         """
-        if not (self._problem.noise_is_declared and self._problem.has_theory):
+        if not self.problem.declared:
             return 0.0
         white = transform(held_out.draws[:, 0]) - transform(held_out.theory)
         return float(np.mean(np.sum(white**2 - 1, axis=1)) / 2)
@@ -138,6 +138,11 @@ def new_flows(
     flow = StackedMaf.random(dimensions, conditions, depths, rng, shaped=False)
     orders = tuple(tuple(map(tuple, layer)) for layer in flow.orders)
     return _trainer(orders, conditions, flow.hidden, device), flow.initial_weights(rng)
+
+
+def trainer_of(flow: Any, device: str) -> Trainer:
+    orders = tuple(tuple(map(tuple, layer)) for layer in flow.orders)
+    return _trainer(orders, flow.conditions, flow.hidden, device)
 
 
 @functools.lru_cache(maxsize=4)
@@ -186,7 +191,7 @@ def _aligned(transform: LinearSummary, draws: Array, earlier: Array) -> tuple[Li
 
 def why_not_marginalise(problem: Problem, kept: Array, data: Simulations) -> str | None:
     """None if a density of `data` given only the `kept` parameters is their marginal likelihood."""
-    exact = exact_log_likelihoods(problem, data)
+    exact = problem.exact_log_likelihoods(data)
     levels = np.zeros(len(data)) if exact is None else exact
     if varies(corrections(data), levels):
         return "the likelihood has terms that are not simulated"

@@ -1,11 +1,11 @@
 """How many simulations each round gets, and where they go."""
 
+import math
 from dataclasses import dataclass
 
 from sbi_sampler.core.errors import SbiError
 from sbi_sampler.core.settings import Settings
-from sbi_sampler.simulation.derivatives import evaluations_needed
-from sbi_sampler.simulation.problem import Problem
+from sbi_sampler.simulation.problem import Problem, SimulatedNoise
 
 type Tempering = tuple[tuple[float, float], ...]
 
@@ -47,33 +47,23 @@ class Schedule:
         return remaining if remaining < 1.4 * size else size  # a stub of a round would test nothing
 
 
-def choose_schedule(problem: Problem, settings: Settings, *, differentiates: bool) -> Schedule:
-    count = len(problem.prior)
-    reserve = (evaluations_needed(problem.prior) + 2) * differentiates
-    if settings.method == "paper":
-        least = max(100, 10 * count)
-        return Schedule(least, 2000, 1000, 0.0, 24_000, 11_000, 0.2, reserve, ((0.5, 1.0),))
-    size, has_networks = max(count, 5), settings.method in ("npe", "nre", "nje")
-    if problem.draws == 0 and not has_networks:
-        return Schedule(
-            fewest_simulations(count), 5 * size, 3 * size, 0.3, 60 * size, 200 * size, 0.15, reserve
-        )
+def usual_schedule(problem: Problem, reserve: int, *, has_networks: bool = False) -> Schedule:
+    """Rounds are sized by how much each simulation tells of the noise."""
+    count, size = len(problem.prior), max(len(problem.prior), 5)
+    draws = problem.noise.count if isinstance(problem.noise, SimulatedNoise) else math.inf
+    if draws == math.inf and not has_networks:
+        least = fewest_simulations(count)
+        return Schedule(least, 5 * size, 3 * size, 0.3, 60 * size, 200 * size, 0.15, reserve)
     # An error that is spread over fewer parameters shows more in each.
     strictness = min(max(count / 12, 0.25), 1.0) ** 0.5
-    if has_networks and not 0 < problem.draws < 8:
-        least = 5 * count + 50
-        return Schedule(
-            least, 15 * size, 15 * size, 0.8, 300 * size, 1000 * size, 0.3 * strictness, reserve
-        )
-    if problem.draws >= 8:
-        least = 2 * count + 30
-        return Schedule(
-            least, 8 * size, 8 * size, 0.6, 80 * size, 400 * size, 0.25 * strictness, reserve
-        )
-    least = 5 * count + 50
-    return Schedule(
-        least, 25 * size, 25 * size, 0.7, 1000 * size, 2000 * size, 0.3 * strictness, reserve
-    )
+    if draws < 8:
+        least, first, growth, batch, cap, tolerance = 5 * count + 50, 25, 0.7, 1000, 2000, 0.3
+    elif has_networks:
+        least, first, growth, batch, cap, tolerance = 5 * count + 50, 15, 0.8, 300, 1000, 0.3
+    else:
+        least, first, growth, batch, cap, tolerance = 2 * count + 30, 8, 0.6, 80, 400, 0.25
+    first, batch, cap = first * size, batch * size, cap * size
+    return Schedule(least, first, first, growth, batch, cap, tolerance * strictness, reserve)
 
 
 def fewest_simulations(parameters: int) -> int:

@@ -4,9 +4,7 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
-import numpy as np
-
-from sbi_sampler.core.arrays import Array, Tensor, namespace_of
+from sbi_sampler.core.arrays import Array, Tensor, namespace_of, unmasked
 from sbi_sampler.core.errors import SbiError
 from sbi_sampler.core.names import named_run_folder
 from sbi_sampler.core.priors import Prior
@@ -56,7 +54,7 @@ class Model:
 
     def at(self, observation: Any) -> Model:
         """This model for another observation. Its log-likelihood is right up to a constant."""
-        observation, size = np.asarray(observation, float).ravel(), len(self.origin.observation)
+        observation, size = unmasked(observation).ravel(), len(self.origin.observation)
         if len(observation) != size:
             raise SbiError(f"The observation has {len(observation)} points; the model has {size}.")
         require_finite(observation, "The observation")

@@ -9,7 +9,7 @@ from sbi_sampler.core.names import column_name
 from sbi_sampler.estimators.regression.gaussian_process import fit_gaussian_process
 from sbi_sampler.model.model import Model
 from sbi_sampler.model.scalar_terms import fit_corrections
-from sbi_sampler.simulation.table import Simulations, nearest_rows, varies
+from sbi_sampler.simulation.table import nearest_rows, varies
 
 CHOICES = ("keep", "drop")
 _TOLERATED_DIFFERENCE = 0.05
@@ -33,11 +33,9 @@ def without_other_terms(model: Model) -> Model:
     theta, terms, left = origin.simulated, origin.other_terms, origin.mismatch
     if varies(left, -simulated_remoteness(model)):  # the likelihood may hold a part of it already
         left = model.correction(model.prior, theta) - terms
-    none, zeros = np.empty((len(theta), 0)), np.zeros(len(theta))
-    data = Simulations(np.arange(len(theta)), theta, none, none, none, zeros, left)
-    correction = fit_corrections(model.prior, data, model.likelihood)
+    correction = fit_corrections(model.prior, theta, left, model.likelihood)
     exact = None if origin.exact is None else origin.exact - terms
-    origin = replace(origin, exact=exact, other_terms=zeros)
+    origin = replace(origin, exact=exact, other_terms=np.zeros(len(theta)))
     return replace(model, correction=correction, origin=origin)
 
 

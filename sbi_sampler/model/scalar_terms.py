@@ -8,7 +8,7 @@ from sbi_sampler.core.arrays import Array, Tensor, namespace_of
 from sbi_sampler.core.priors import Prior
 from sbi_sampler.core.target import BatchFunction
 from sbi_sampler.estimators.regression.gaussian_process import GaussianProcess, fit_gaussian_process
-from sbi_sampler.simulation.table import Simulations, corrections, nearest_rows, varies
+from sbi_sampler.simulation.table import nearest_rows, varies
 
 
 @dataclass(frozen=True)
@@ -28,15 +28,14 @@ class Correction:
 
 
 def fit_corrections(
-    prior: Prior, data: Simulations, likelihood: BatchFunction, held: Array | float = 0.0
+    prior: Prior, theta: Array, values: Array, likelihood: BatchFunction
 ) -> Correction:
-    """A model of what the pipeline adds to the `likelihood`, which has `held` already."""
-    values = corrections(data) - held
-    total = likelihood(data.theta) + values
+    """A model of the `values` that the pipeline adds to the `likelihood` of the simulated data."""
+    total = likelihood(theta) + values
     offset = float(values[np.argmax(total)])
     if not varies(values, total):
         return Correction(offset)
-    x, y = prior.standardise(data.theta), (values - offset)[:, None]
+    x, y = prior.standardise(theta), (values - offset)[:, None]
     remoteness = (total.max() - total).clip(0, 1e12)
     process = fit_gaussian_process(x, y, remoteness, noisy=False)
     errors = process.held_out_residuals[nearest_rows(remoteness, len(prior))]

@@ -10,15 +10,16 @@ import numpy as np
 
 from sbi_sampler.core.arrays import Array
 from sbi_sampler.core.errors import SbiError
+from sbi_sampler.core.seeds import digest
 from sbi_sampler.core.settings import Settings
 from sbi_sampler.core.storage.archive import Archive
-from sbi_sampler.methods.schedule import choose_schedule
+from sbi_sampler.methods.schedule import usual_schedule
 from sbi_sampler.paper.columns import OMEGA_M, SIGMA_8, Table
 from sbi_sampler.paper.cost import Cost
 from sbi_sampler.paper.runs import Reanalysis, Scores
 from sbi_sampler.paper.simulations import Design, Linearisation, batch_size, hypercube
 from sbi_sampler.paper.study import Study
-from sbi_sampler.runs.fingerprint import digest
+from sbi_sampler.simulation.problem import SimulatedNoise
 
 log = logging.getLogger(__name__)
 
@@ -80,9 +81,11 @@ class MockSurvey:
         size = batch_size(study, batch)
         # A mean model of noise-free vectors gains nothing from more.
         plain = replace(study.settings, method="nle", compression="adaptive", noise_draws=None)
-        enough = choose_schedule(replace(study.problem, draws=0), plain, differentiates=False).cap
+        enough = usual_schedule(study.problem.without_declared_draws(), 0).cap
         few = hypercube(study, size, enough)
-        self.batch = hypercube(study, size, size) if study.problem.draws else few
+        self.batch = (
+            hypercube(study, size, size) if isinstance(study.problem.noise, SimulatedNoise) else few
+        )
         self.compressed = Reanalysis(
             "model of the scores at the fiducial point",
             replace(study.settings, mode="amortised"),

@@ -18,7 +18,6 @@ from sbi_sampler.core.seeds import generator
 from sbi_sampler.core.storage.archive import Archive
 from sbi_sampler.cosmosis.options import SamplerSettings
 from sbi_sampler.inference.posterior import Posterior
-from sbi_sampler.inference.rounds import run_rounds
 from sbi_sampler.methods.schedule import require_budget
 from sbi_sampler.model.model import MODEL, Model, load
 from sbi_sampler.paper.columns import Table
@@ -26,12 +25,10 @@ from sbi_sampler.paper.cost import Cost, learning_seconds
 from sbi_sampler.paper.rows import Rows
 from sbi_sampler.paper.simulations import Borrower, Design, Linearisation
 from sbi_sampler.paper.study import Study
-from sbi_sampler.runs.drive import without_declared_draws
-from sbi_sampler.runs.stages import run_stage
+from sbi_sampler.runs import drive
 from sbi_sampler.simulation.compression import LinearSummary
 from sbi_sampler.simulation.noise import GaussianNoise
 from sbi_sampler.simulation.problem import Problem
-from sbi_sampler.simulation.records import Batch, Receiver, Request
 from sbi_sampler.simulation.store import Store
 from sbi_sampler.simulation.table import DESIGN
 
@@ -80,6 +77,7 @@ class Run(ABC):
     def result(self) -> Result:
         if not self.is_done:
             posterior = self._run()
+            assert posterior
             log.log(logging.INFO if posterior.trusted else logging.WARNING, posterior.verdict)
             posterior.model.save(self.learned / MODEL)
             _RESULT_FILE.write(self.learned / _RESULT, self._summed_up(posterior))
@@ -94,7 +92,7 @@ class Run(ABC):
     def costs(self) -> list[Cost]: ...
 
     @abstractmethod
-    def _run(self) -> Posterior: ...
+    def _run(self) -> Posterior | None: ...
 
     def _summed_up(self, posterior: Posterior) -> Result:
         columns, likelihood = self.study.columns, posterior.model.likelihood
@@ -168,7 +166,7 @@ class ActiveRun(Run):
         rows = Rows.of(store, (request for batch in rounds for request in batch.requests))
         return rows.take(generator(self.settings.seed, "shuffle").permutation(len(rows)))
 
-    def _run(self) -> Posterior:
+    def _run(self) -> Posterior | None:
         log.info(self.label)
         study, settings = self.study, self.settings
         homes = study.folder.glob(f"active-{settings.method}-*")
@@ -177,8 +175,8 @@ class ActiveRun(Run):
             if settings.simulations and settings.simulations > study.schedule.cap:
                 # A long run would start with a larger hypercube, and share nothing with the rest.
                 opening = replace(settings, simulations=study.schedule.cap, stage="simulate")
-                run_stage(study.problem, opening, store, executor)
-            return run_rounds(study.problem, settings, store, executor)
+                drive.run(study.problem, opening, store, executor)
+            return drive.run(study.problem, settings, store, executor)
 
 
 @dataclass(frozen=True)
@@ -191,7 +189,7 @@ class Scores:
 
     @functools.cached_property
     def summary(self) -> LinearSummary:
-        noise = self.slopes.study.problem.noise
+        noise = self.slopes.study.problem.gaussian
         assert noise
         if self.covariance:
             noise = GaussianNoise(self.covariance(), name=self.name)
@@ -246,7 +244,7 @@ class Reanalysis(Run):
         """What this run's model takes for the data `vector`."""
         return self._scores.summary(vector) if self._scores else vector
 
-    def _run(self) -> Posterior:
+    def _run(self) -> Posterior | None:
         store, rows = Store.create(None, {}, {}), self.source.rows
         derivatives = {}
         if self._slopes and self.settings.compression == "fixed":
@@ -262,31 +260,19 @@ class Reanalysis(Run):
             self._add(store, number, DESIGN, rows.take(range(*span)))
         log.info(self.label)
         settings = replace(self.settings, simulations=store.next_index)
-        return run_rounds(self._problem(), settings, store, _NoSimulator())
+        return drive.run(self._problem(), settings, store, None)
 
     def _add(self, store: Store, number: int, purpose: str, rows: Rows) -> None:
         rows = rows.compressed(self._scores.summary) if self._scores else rows
-        requests = [Request(i, theta, 0) for i, theta in enumerate(rows.theta, store.next_index)]
-        store.add_batch(Batch(number, purpose, requests))
-        for request, outcome in zip(requests, rows.outcomes, strict=True):
-            store.add_outcome(request.index, outcome)
+        store.add_finished(number, purpose, rows.theta, rows.outcomes)
 
     def _problem(self) -> Problem:
         problem = self.study.problem
         if self.settings.method != "paper" and not self.settings.noise_draws:
-            problem = without_declared_draws(problem)
+            problem = problem.without_declared_draws()
         if not (self._scores or self._mock):
             return problem
-        assert problem.noise
-        noise, vector = problem.noise, self._mock.vector() if self._mock else problem.observation
-        if self._scores:
-            weights = self._scores.summary.weights
-            noise = GaussianNoise(weights @ noise.covariance @ weights.T)
-        return replace(problem, observation=self.observed(vector), noise=noise, chi2_columns={})
-
-
-class _NoSimulator:
-    """A run asks only for the simulations that the machine lost, and they stay lost."""
-
-    def run(self, requests: Sequence[Request], receive: Receiver) -> None:
-        log.warning(f"{len(requests)} lost simulations are left out.")
+        vector = self._mock.vector() if self._mock else problem.observation
+        weights = self._scores.summary.weights if self._scores else np.eye(len(vector))
+        problem = problem.observing(self.observed(vector), lambda c: weights @ c @ weights.T)
+        return replace(problem, chi2_columns={})

@@ -11,12 +11,13 @@ from sbi_sampler.core.arrays import Array
 from sbi_sampler.core.errors import SbiError
 from sbi_sampler.core.seeds import generator
 from sbi_sampler.core.settings import MOST_SIMULATIONS
-from sbi_sampler.execution.campaign import Campaign, run_and_store, simulation_seed
+from sbi_sampler.execution.campaign import Campaign, simulation_seed
 from sbi_sampler.methods.summaries.derivatives import simulated_derivatives
 from sbi_sampler.paper.cost import Cost
 from sbi_sampler.paper.rows import Rows
 from sbi_sampler.paper.study import Study
-from sbi_sampler.simulation.compression import LinearSummary, ScoreCompression
+from sbi_sampler.runs.drive import drive, run_and_store
+from sbi_sampler.simulation.compression import LinearSummary
 from sbi_sampler.simulation.derivatives import Derivatives, evaluations_needed
 from sbi_sampler.simulation.design import latin_hypercube
 from sbi_sampler.simulation.noise import GaussianNoise
@@ -108,18 +109,17 @@ class Linearisation:
 
     def scores(self, noise: GaussianNoise) -> LinearSummary:
         """The paper's equation 6, with `noise` for its covariance."""
-        point, found = self._found
-        widths = self.study.problem.prior.std
-        return ScoreCompression(point, found.mean, found.jacobian, noise, widths).summary()
+        return self._found.compression(noise, self.study.problem.prior).summary()
 
     @functools.cached_property
-    def _found(self) -> tuple[Array, Derivatives]:
+    def _found(self) -> Derivatives:
         study, point = self.study, self.point()
         with study.filling(self.home) as store:
-            campaign = Campaign(store, study.executor, study.settings.seed, MOST_SIMULATIONS)
-            found = simulated_derivatives(study.problem, campaign, 0, point)
+            campaign = Campaign(store, study.settings.seed, MOST_SIMULATIONS)
+            plan = simulated_derivatives(study.problem, campaign, 0, point)
+            found = drive(plan, store, study.executor)
         assert found
-        return point, found
+        return found
 
 
 class Borrower:
@@ -130,15 +130,16 @@ class Borrower:
 
     def __init__(self, study: Study, lenders: Sequence[Path]) -> None:
         self._study, self._lenders = study, lenders
+        self.wait, self.close = study.executor.wait, study.executor.close
 
-    def run(self, requests: Sequence[Request], receive: Receiver) -> None:
+    def submit(self, requests: Sequence[Request], receive: Receiver) -> None:
         new = []
         for request in requests:
             if outcome := self._known.get(_key(request)):
                 receive(request, outcome)
             else:
                 new.append(request)
-        self._study.executor.run(new, receive)
+        self._study.executor.submit(new, receive)
 
     @functools.cached_property
     def _known(self) -> dict[tuple[int, bytes], Outcome]:

@@ -9,17 +9,18 @@ from typing import Any
 import numpy as np
 
 from sbi_sampler.core.errors import SbiError
+from sbi_sampler.core.names import STORE
+from sbi_sampler.core.seeds import digest
 from sbi_sampler.cosmosis.options import SamplerSettings, read_settings
 from sbi_sampler.cosmosis.pipeline.executors import Executors
 from sbi_sampler.cosmosis.run_store import open_store
 from sbi_sampler.cosmosis.score_module import compressors_in
 from sbi_sampler.cosmosis.simulator import stored_recipe
-from sbi_sampler.methods.schedule import Schedule, choose_schedule
+from sbi_sampler.methods.choose import choose_learner
+from sbi_sampler.methods.schedule import Schedule
 from sbi_sampler.paper.columns import Columns
 from sbi_sampler.runs.data_changes import with_data
-from sbi_sampler.runs.drive import without_declared_draws
-from sbi_sampler.runs.fingerprint import digest
-from sbi_sampler.runs.folder import STORE, claim
+from sbi_sampler.runs.folder import claim
 from sbi_sampler.runs.manifest import stored_problem
 from sbi_sampler.runs.redaction import RedactedRecipe, Redaction
 from sbi_sampler.simulation.problem import Problem
@@ -51,7 +52,7 @@ class Study:
 
     @property
     def schedule(self) -> Schedule:
-        return choose_schedule(self.problem, self.settings, differentiates=self.is_paper)
+        return choose_learner(self.problem, self.settings).schedule
 
     @property
     def truth(self) -> dict[str, float]:
@@ -87,7 +88,7 @@ class Study:
 
     def require_fixed_covariance(self) -> None:
         """For the figures that change the observation, or compress it themselves."""
-        if not self.problem.noise_is_declared:
+        if not self.problem.declared:
             raise SbiError("This figure needs a covariance that does not vary with the parameters.")
         observation, outcomes = self.problem.observation, list(self.probe.outcomes.values())
         with_data(self.probe, self.problem, outcomes, np.ones(len(observation), bool), observation)
@@ -122,7 +123,7 @@ def open_study(pipeline: Any, method: str, output: Path, pool: Any) -> Iterator[
             settings = replace(
                 papers, method=method, compression="adaptive", noise_draws=given.noise_draws
             )
-            problem = problem if given.noise_draws else without_declared_draws(problem)
+            problem = problem if given.noise_draws else problem.without_declared_draws()
         fixed = {
             str(parameter).lower(): parameter.start
             for parameter in pipeline.fixed_params

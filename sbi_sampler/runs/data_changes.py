@@ -69,8 +69,7 @@ def with_data(
     for term in layout.other_terms:
         log.info(f"likelihood {term} has no data vector, and is kept as it is")
 
-    noise = old.noise and GaussianNoise(old.noise.covariance[np.ix_(keep, keep)])
-    new = replace(old, observation=observation, noise=noise)
+    new = old.observing(observation, lambda covariance: covariance[np.ix_(keep, keep)])
     new, derived = _with_columns(old, new, layout, worked, keep)
     rows = iter(derived)
 
@@ -123,10 +122,10 @@ def _with_columns(
 ) -> tuple[Problem, Array]:
     """Extra outputs that are a chi2 are computed again. Others that used the data are left out."""
     values, chi2_columns = np.array([outcome.derived for outcome in worked]), {}
-    if old.chi2_columns and old.noise and new.noise and old.has_theory:
+    if old.chi2_columns and old.gaussian and new.gaussian and layout.has_theory:
         theory = np.array([outcome.theory for outcome in worked])
-        before = old.noise.whiten(theory - old.observation) ** 2
-        after = new.noise.whiten(theory[:, keep] - new.observation) ** 2
+        before = old.gaussian.whiten(theory - old.observation) ** 2
+        after = new.gaussian.whiten(theory[:, keep] - new.observation) ** 2
         for column, (points, factor) in old.chi2_columns.items():
             chi2 = before[:, points].sum(axis=1)
             offsets = values[:, column] - factor * chi2

@@ -1,44 +1,95 @@
-"""Inference from simulations that already exist."""
+"""The one loop under every run: journal each batch, run what is missing, journal each outcome."""
 
+from collections import Counter
 from collections.abc import Sequence
 from dataclasses import replace
 
-import numpy as np
-
 from sbi_sampler.core.arrays import Array
 from sbi_sampler.core.errors import SbiError
+from sbi_sampler.core.progress import progress
 from sbi_sampler.core.seeds import generator
 from sbi_sampler.core.settings import Settings
 from sbi_sampler.inference.posterior import Posterior
-from sbi_sampler.inference.rounds import run_rounds
+from sbi_sampler.inference.rounds import Watcher, rounds
 from sbi_sampler.methods.schedule import fewest_simulations
 from sbi_sampler.simulation.problem import Problem
-from sbi_sampler.simulation.records import Batch, Outcome, Request, SerialExecutor
+from sbi_sampler.simulation.records import Executor, Outcome, Plan, Request
 from sbi_sampler.simulation.store import Store
-from sbi_sampler.simulation.table import DESIGN, MATCHED
+from sbi_sampler.simulation.table import DESIGN
+
+_FAILURES_BEFORE_GIVING_UP = 50
+_LOSSES_BEFORE_GIVING_UP = 10
 
 
-def finished_simulations(store: Store) -> tuple[Array, list[Outcome]]:
-    """Those with independent noise. The model's failures count, but not the machine's."""
-    rows = [
-        (request.theta, outcome)
-        for batch in store.batches.values()
-        if not batch.purpose.startswith(MATCHED)
-        for request in batch.requests
-        if (outcome := store.outcomes.get(request.index)) and not outcome.lost
-    ]
-    if all(outcome.failure is not None for _, outcome in rows):
-        raise SbiError(f"{store.folder} holds no simulation that worked.")
-    return np.array([theta for theta, _ in rows]), [outcome for _, outcome in rows]
+def run(
+    problem: Problem,
+    settings: Settings,
+    store: Store,
+    executor: Executor | None,
+    watch: Watcher = lambda rounds: None,
+) -> Posterior | None:
+    """None if another stage must run next. With no `executor`, the next batch is only planned."""
+    if executor and (unfinished := store.unfinished()):
+        run_and_store(store, executor, unfinished, "planned simulations")
+    is_simulating = settings.stage == "simulate"
+    if waiting_simulations(store) or (is_simulating and (0, DESIGN) in store.batches):
+        return None
+    # The first round is planned without training, so the simulating stage plans it.
+    last = DESIGN if is_simulating else None
+    return drive(rounds(problem, settings, store, watch), store, executor, last)
 
 
-def without_declared_draws(problem: Problem) -> Problem:
-    """Draws from a known Gaussian, such as those of `method = paper`, only approximate it."""
-    return replace(problem, draws=0) if problem.noise_is_declared else problem
+def drive[T](
+    plan: Plan[T], store: Store, executor: Executor | None, last: str | None = None
+) -> T | None:
+    """The result of `plan`, unless it lacks an `executor` or has come to the purpose `last`."""
+    while True:
+        try:
+            batch = next(plan)
+        except StopIteration as end:
+            return end.value
+        if (batch.round, batch.purpose) not in store.batches:
+            store.add_batch(batch)
+        if missing := [r for r in batch.requests if r.index not in store.outcomes]:
+            if executor is None:
+                return None
+            run_and_store(store, executor, missing, f"round {batch.round + 1}")
+        if batch.purpose == last:
+            return None
+
+
+def run_and_store(
+    store: Store, executor: Executor, requests: Sequence[Request], label: str
+) -> None:
+    """Store each outcome as it comes, and give up if the model or the machine never works."""
+    worked = any(outcome.failure is None for outcome in store.outcomes.values())
+    first_tries = Counter[bool]()  # by whether they were lost; a retry may well be lost again
+    with progress(label, len(requests)) as advance:
+
+        def receive(request: Request, outcome: Outcome) -> None:
+            nonlocal worked
+            first_tries[outcome.lost] += request.index not in store.outcomes
+            store.add_outcome(request.index, outcome)
+            advance()
+            worked = worked or outcome.failure is None
+            if not worked and len(store.outcomes) >= _FAILURES_BEFORE_GIVING_UP:
+                raise store.nothing_works()
+            if first_tries[True] >= max(_LOSSES_BEFORE_GIVING_UP, first_tries[False] + 1):
+                raise SbiError(
+                    f"{first_tries[True]} of {first_tries.total()} simulations were lost: "
+                    f"{outcome.failure}."
+                )
+
+        executor.submit(requests, receive)
+        executor.wait()
 
 
 def analyse_existing(
-    problem: Problem, settings: Settings, theta: Array, outcomes: Sequence[Outcome]
+    problem: Problem,
+    settings: Settings,
+    theta: Array,
+    outcomes: Sequence[Outcome],
+    store: Store | None = None,
 ) -> Posterior:
     """A batch run whose batch is given. It is shuffled, because its last rows test the others."""
     if len(theta) < fewest_simulations(len(problem.prior)):
@@ -46,16 +97,23 @@ def analyse_existing(
     if settings.compression == "fixed":
         raise SbiError("compression = fixed needs new simulations, for its derivatives.")
     order = generator(settings.seed, "shuffle").permutation(len(theta))
-    store = Store.create(None, {}, {})
-    store.add_batch(Batch(0, DESIGN, [Request(i, theta[row], 0) for i, row in enumerate(order)]))
-    for index, row in enumerate(order):
-        store.add_outcome(index, outcomes[row])
+    store = store or Store.create(None, {}, {})
+    store.add_finished(0, DESIGN, theta[order], [outcomes[row] for row in order])
     mode = "batch" if settings.mode == "active" else settings.mode
     settings = replace(settings, mode=mode, simulations=len(theta))
-    return run_rounds(
-        replace(problem, can_simulate=False), settings, store, SerialExecutor(_refuse)
+    posterior = run(replace(problem, can_simulate=False), settings, store, None)
+    assert posterior
+    return posterior
+
+
+def waiting_simulations(store: Store) -> int:
+    """Lost ones are not counted, or a point that always times out would block training for ever."""
+    return sum(request.index not in store.outcomes for request in store.unfinished())
+
+
+def next_step(store: Store) -> str:
+    if waiting := waiting_simulations(store):
+        return f"{waiting} more simulations are planned. Next, run with stage = simulate."
+    return (
+        f"All {len(store.outcomes)} planned simulations are stored. Next, run with stage = train."
     )
-
-
-def _refuse(request: Request) -> Outcome:
-    raise AssertionError(f"Asked to simulate {np.round(request.theta, 3)} with no simulator")

@@ -1,11 +1,5 @@
 """A fingerprint maps labels to digests, so it can say what changed without holding a path."""
 
-import hashlib
-from collections.abc import Mapping
-from typing import Any
-
-import numpy as np
-
 from sbi_sampler.core.settings import SECTION
 
 type Fingerprint = dict[str, str]
@@ -25,16 +19,3 @@ def changes(stored: Fingerprint, current: Fingerprint) -> list[str]:
 
     changed = [label for label in {**stored, **current} if differs(label)]
     return [label for label in changed if not label.startswith(SOURCE)] or changed
-
-
-def digest(value: Any) -> str:
-    return hashlib.sha256(repr(_plain(value)).encode()).hexdigest()[:16]
-
-
-def _plain(value: Any) -> Any:
-    """NumPy's text for a value is rounded, and differs between its releases."""
-    if isinstance(value, Mapping):
-        value = list(value.items())
-    if isinstance(value, list | tuple):
-        return [_plain(item) for item in value]
-    return value.tolist() if isinstance(value, np.ndarray | np.generic) else value

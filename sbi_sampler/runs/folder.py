@@ -7,14 +7,14 @@ from pathlib import Path
 from typing import BinaryIO
 
 from sbi_sampler.core.errors import SbiError
-from sbi_sampler.core.names import named_run_folder
+from sbi_sampler.core.names import STORE, named_run_folder
 from sbi_sampler.core.storage.files import lock, unused_path
 from sbi_sampler.runs.fingerprint import Fingerprint
 from sbi_sampler.simulation.store import MANIFEST, Store, read_manifest
 
 log = logging.getLogger(__name__)
 
-STORE, PLANNED_MARK = "store", "simulations_planned"
+PLANNED_MARK = "simulations_planned"
 
 
 STORE_ID_KEY = "sbi_id"

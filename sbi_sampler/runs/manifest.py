@@ -9,7 +9,12 @@ from sbi_sampler.core.prior_records import prior_from_record
 from sbi_sampler.core.priors import Prior
 from sbi_sampler.runs.layout import Agreement, Layout
 from sbi_sampler.simulation.noise import GaussianNoise
-from sbi_sampler.simulation.problem import CompressionChoices, Problem
+from sbi_sampler.simulation.problem import (
+    CompressionChoices,
+    DeclaredNoise,
+    Problem,
+    SimulatedNoise,
+)
 from sbi_sampler.simulation.store import Store
 from sbi_sampler.simulation.student_t import StudentT
 from sbi_sampler.simulation.table import PROBE
@@ -39,25 +44,21 @@ def stored_problem(store: Store, compression: CompressionChoices | None = None) 
         )
         if column in derived
     }
-    student_ts = [
+    tails = [
         StudentT(points, *item.student_t)
         for points, item in zip(layout.slices, stored_agreements(store), strict=True)
         if item and item.student_t
     ]
-    noise_varies = any(item.covariance_varies for item in stored_agreements(store) if item)
-    return Problem(
-        prior,
-        store.arrays["observation"],
-        compression or CompressionChoices(_fiducial(store, prior)),
-        layout.draws,
-        layout.has_theory,
-        GaussianNoise(linalg.block_diag(*known)) if len(known) == len(layout.parts) else None,
-        layout.is_declared and not (noise_varies and layout.draws),
-        derived,
-        chi2_columns,
-        student_ts=student_ts,
-        noise_is_folded=noise_varies and not layout.draws,
-    )
+    varies = any(item.covariance_varies for item in stored_agreements(store) if item)
+    gaussian = GaussianNoise(linalg.block_diag(*known)) if len(known) == len(layout.parts) else None
+    noise: DeclaredNoise | SimulatedNoise
+    if gaussian and layout.is_declared and not (varies and layout.draws):
+        law = DeclaredNoise(gaussian, tails, is_folded=varies)
+        noise = SimulatedNoise(layout.draws, True, law) if layout.draws else law
+    else:
+        noise = SimulatedNoise(layout.draws, layout.has_theory, guess=gaussian)
+    choices = compression or CompressionChoices(_fiducial(store, prior))
+    return Problem(prior, store.arrays["observation"], choices, noise, derived, chi2_columns)
 
 
 def describe(store: Store) -> list[str]:

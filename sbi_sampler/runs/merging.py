@@ -1,17 +1,14 @@
 """Join the stores of runs that differ only in their seed."""
 
 from collections.abc import Mapping
-from dataclasses import replace
 
 import numpy as np
 
 from sbi_sampler.core.errors import SbiError
 from sbi_sampler.runs.fingerprint import ANYTHING, SEED_LABEL, changes
-from sbi_sampler.simulation.records import Batch, Outcome, Request
+from sbi_sampler.simulation.records import Outcome, Request
 from sbi_sampler.simulation.store import Store
-from sbi_sampler.simulation.table import DESIGN, MATCHED
-
-type _Finished = tuple[Request, Outcome]
+from sbi_sampler.simulation.table import DESIGN
 
 
 def merged_store(stores: Mapping[str, Store]) -> Store:
@@ -39,17 +36,15 @@ def merged_store(stores: Mapping[str, Store]) -> Store:
         if batch.round == 0 and batch.purpose != DESIGN and not base.unfinished([batch])
     ]
     pool = {
-        identity(finished[0]): finished
+        identity(request): (request, outcome)
         for store in stores.values()
-        for batch in store.batches.values()
-        if not batch.purpose.startswith(MATCHED)  # these share their noise
-        for finished in _finished(store, batch)
+        for _, request, outcome in store.finished()
     }
     merged = Store.create(None, _manifest(base, stores), base.arrays)
     for batch in groundwork:
-        _add(merged, batch.purpose, _finished(base, batch))
-        for finished in _finished(base, batch):
-            pool.pop(identity(finished[0]), None)
+        _add(merged, batch.purpose, [(r, base.outcomes[r.index]) for r in batch.requests])
+        for request in batch.requests:
+            pool.pop(identity(request), None)
     if pool:
         # Seeds are random, so this shuffles: the last rows of a batch test a fit to the others.
         _add(merged, DESIGN, sorted(pool.values(), key=lambda finished: finished[0].seed))
@@ -79,14 +74,8 @@ def _manifest(base: Store, stores: Mapping[str, Store]) -> dict:
     return {**base.manifest, "fingerprint": _any_seed(base), "merged_from": sources}
 
 
-def _finished(store: Store, batch: Batch) -> list[_Finished]:
-    unfinished = {request.index for request in store.unfinished([batch])}
-    return [(r, store.outcomes[r.index]) for r in batch.requests if r.index not in unfinished]
-
-
-def _add(store: Store, purpose: str, simulations: list[_Finished]) -> None:
-    first = store.next_index
-    requests = [replace(r, index=index) for index, (r, _) in enumerate(simulations, first)]
-    store.add_batch(Batch(0, purpose, requests))
-    for index, (_, outcome) in enumerate(simulations, first):
-        store.add_outcome(index, outcome)
+def _add(store: Store, purpose: str, simulations: list[tuple[Request, Outcome]]) -> None:
+    requests, outcomes = zip(*simulations, strict=True)
+    store.add_finished(
+        0, purpose, (r.theta for r in requests), outcomes, (r.seed for r in requests)
+    )

@@ -10,6 +10,7 @@ import numpy as np
 
 from sbi_sampler.checks.check import Check
 from sbi_sampler.core.errors import SbiError
+from sbi_sampler.core.names import STORE
 from sbi_sampler.core.prior_records import prior_from_record
 from sbi_sampler.core.target import Target
 from sbi_sampler.inference.posterior import Diagnostics
@@ -17,7 +18,7 @@ from sbi_sampler.model.model import load
 from sbi_sampler.report.chain_file import ChainFile, read_chain_file, read_fits_chain
 from sbi_sampler.report.chain_samples import embedded_lines, is_blind, prior_ranges, true_values
 from sbi_sampler.report.record import Attempts, Chain, Result, RunRecord
-from sbi_sampler.runs.folder import STORE, STORE_ID_KEY
+from sbi_sampler.runs.folder import STORE_ID_KEY
 from sbi_sampler.runs.recorder import PROGRESS, RESULT, read_record
 from sbi_sampler.sampling.evidence import Evidence
 from sbi_sampler.simulation.records import Outcome

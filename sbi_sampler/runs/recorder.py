@@ -14,6 +14,7 @@ from sbi_sampler.core.priors import Prior
 from sbi_sampler.core.settings import SECTION, Settings
 from sbi_sampler.core.target import Target
 from sbi_sampler.inference.posterior import Posterior, Round
+from sbi_sampler.model.model import MODEL
 from sbi_sampler.report.places import PAGE, remove_figures
 from sbi_sampler.report.record import NUMBER, RECORD_FILE, Attempts, RunRecord, installed_versions
 from sbi_sampler.runs.redaction import Redaction
@@ -27,11 +28,11 @@ _OPTION = re.compile(r"(\S[^=]*=)?(.*)")
 
 
 class Recorder:
-    """For the run in `folder`, whose simulations are in `store`."""
+    """For the run in `folder`, whose simulations are in `store`. With none, it does nothing."""
 
     def __init__(
         self,
-        folder: Path,
+        folder: Path | None,
         store: Store,
         prior: Prior,
         settings: Settings,
@@ -52,15 +53,22 @@ class Recorder:
 
     def start(self) -> None:
         """An earlier job's rounds stand until this one has learned some."""
-        earlier = (read_record(self._folder / name, self._record.store_id) for name in _RECORDS)
-        self.watch(next((record.rounds for record in earlier if record), ()))
+        if folder := self._folder:
+            earlier = (read_record(folder / name, self._record.store_id) for name in _RECORDS)
+            self.watch(next((record.rounds for record in earlier if record), ()))
 
     def watch(self, rounds: Sequence[Round]) -> None:
         with _only_warning("The record of this round was not saved"):
             self._save(replace(self._record, rounds=rounds), PROGRESS)
 
+    def save_model(self, posterior: Posterior) -> None:
+        if self._folder:
+            posterior.model.save(self._folder / MODEL)
+
     def finish(self, posterior: Posterior, derived: Sequence[str]) -> None:
         """Once the chain is in place. An earlier chain's report goes, even if none replaces it."""
+        if not self._folder:
+            return
         page = self._folder / PAGE
         with _only_warning("The chain is whole, but its report was not written"):
             for path in (page, self._folder / RESULT):
@@ -76,8 +84,15 @@ class Recorder:
 
     def _save(self, record: RunRecord, name: str) -> None:
         """Values are kept even if the run is blind, as they are in its chain."""
-        record = _redacted(record, is_blind=False)
-        RECORD_FILE.write(self._folder / name, replace(record, planned=self._store.next_index))
+        if self._folder:
+            record = replace(_redacted(record, is_blind=False), planned=self._store.next_index)
+            RECORD_FILE.write(self._folder / name, record)
+
+
+def was_blind(folder: Path, store_id: str) -> bool | None:
+    """None if the run in `folder` has no finished record from that store."""
+    record = read_record(folder / RESULT, store_id)
+    return record.is_blind if record else None
 
 
 def read_record(path: Path, store_id: str | None) -> RunRecord | None:

@@ -1,7 +1,7 @@
 """Finite-difference derivatives of a data vector, evaluated in parallel batches."""
 
 import logging
-from collections.abc import Callable
+from collections.abc import Callable, Generator
 from dataclasses import dataclass
 
 import numpy as np
@@ -10,6 +10,8 @@ from sbi_sampler.core.arrays import Array
 from sbi_sampler.core.errors import SbiError
 from sbi_sampler.core.priors import Prior
 from sbi_sampler.core.target import BatchFunction
+from sbi_sampler.simulation.compression import ScoreCompression
+from sbi_sampler.simulation.noise import GaussianNoise
 
 log = logging.getLogger(__name__)
 
@@ -22,8 +24,12 @@ _NEGLIGIBLE_SIGMA = 1e-6
 
 @dataclass(frozen=True)
 class Derivatives:
+    point: Array
     mean: Array
     jacobian: Array
+
+    def compression(self, noise: GaussianNoise, prior: Prior) -> ScoreCompression:
+        return ScoreCompression(self.point, self.mean, self.jacobian, noise, prior.std)
 
 
 def evaluations_needed(prior: Prior) -> int:
@@ -31,19 +37,19 @@ def evaluations_needed(prior: Prior) -> int:
     return 2 * len(prior) + 1
 
 
-def finite_differences(
-    evaluate: BatchFunction,
+def finite_differences[T](
+    evaluate: Callable[[Array], Generator[T, None, Array]],
     prior: Prior,
     fiducial: Array,
     whiten: BatchFunction,
     step: float = DEFAULT_STEP,
     can_afford: Callable[[int], bool] = lambda count: True,
-) -> Derivatives:
+) -> Generator[T, None, Derivatives]:
     """Second-order differences, with `step` in prior standard deviations.
 
-    `evaluate` maps parameter rows to vectors, with NaN for a failure. Steps are one-sided where a
-    central one would leave the prior. A parameter whose three vectors are not nearly in line is
-    tried again with a shorter and then a longer step, and its straightest result is kept.
+    `evaluate` plans parameter rows, and gives their vectors with NaN for a failure. Steps are
+    one-sided where a central one would leave the prior. A parameter whose three vectors are not
+    nearly in line is tried again with a shorter and then a longer step. Its straightest is kept.
     """
     prior.require_inside(fiducial, "The fiducial value")
     jacobian: dict[int, Array] = {}
@@ -57,7 +63,7 @@ def finite_differences(
         points = np.tile(fiducial, (len(pending), 2, 1))
         points[np.arange(len(pending)), :, pending] += offsets
         points = points.reshape(-1, len(prior))
-        vectors = evaluate(points if mean is not None else np.vstack([points, fiducial]))
+        vectors = yield from evaluate(points if mean is not None else np.vstack([points, fiducial]))
         if mean is None:
             vectors, mean = vectors[:-1], vectors[-1]
         changes = (vectors - mean).reshape(len(pending), 2, -1)
@@ -72,7 +78,7 @@ def finite_differences(
         if bend > _MOST_BEND:
             log.warning(f"The derivative for {name} depends on the step; summaries may be lossy.")
     assert mean is not None
-    return Derivatives(mean, np.array([jacobian[index] for index in range(len(prior))]))
+    return Derivatives(fiducial, mean, np.array([jacobian[index] for index in range(len(prior))]))
 
 
 def _offsets(prior: Prior, fiducial: Array, index: int, step: float) -> tuple[float, float]:

@@ -41,4 +41,5 @@ class GaussianNoise:
 def require_finite(vector: Array, name: str) -> None:
     bad = np.flatnonzero(~np.isfinite(vector))
     if len(bad):
-        raise SbiError(f"{name} is {vector[bad[0]]} at index {bad[0]} (counting from 0).")
+        value, masked = vector[bad[0]], ", or masked" * bool(np.isnan(vector[bad[0]]))
+        raise SbiError(f"{name} is {value} at index {bad[0]} (counting from 0){masked}.")

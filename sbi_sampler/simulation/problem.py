@@ -1,7 +1,9 @@
 """What is to be inferred, whatever runs the simulations."""
 
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+
+import numpy as np
 
 from sbi_sampler.core.arrays import Array
 from sbi_sampler.core.errors import SbiError
@@ -10,7 +12,7 @@ from sbi_sampler.core.priors import Prior
 from sbi_sampler.simulation.compression import Nuisance
 from sbi_sampler.simulation.derivatives import DEFAULT_STEP
 from sbi_sampler.simulation.noise import GaussianNoise, require_finite
-from sbi_sampler.simulation.student_t import StudentT
+from sbi_sampler.simulation.student_t import StudentT, excess_over_gaussian, white_noise
 from sbi_sampler.simulation.table import Simulations, corrections
 
 MOST_PARAMETERS = 200
@@ -32,30 +34,101 @@ class CompressionChoices:
 
 
 @dataclass(frozen=True)
-class Problem:
-    """`noise` is the declared covariance. It is the simulated noise too if `noise_is_declared`.
+class DeclaredNoise:
+    """A known `gaussian` about each simulation's theory, with Student-t `tails` in some parts.
 
-    `draws` noisy vectors come with each simulation; none, if the Gaussian is used as it is.
-    `chi2_columns` names the derived columns that are a multiple of the chi2 of a slice of the data.
-    `noise_is_folded` says that a covariance that varies has been folded into the theory.
+    `is_folded` says that a covariance that varies has been folded into the theory.
     """
+
+    gaussian: GaussianNoise
+    tails: Sequence[StudentT] = ()
+    is_folded: bool = False
+
+    def white_draws(self, count: int, rng: np.random.Generator) -> Array:
+        return white_noise(self.tails, count, self.gaussian.size, rng)
+
+    def excess(self, white_residuals: Array) -> Array:
+        """What the tails add to -chi2 / 2."""
+        return excess_over_gaussian(self.tails, white_residuals)
+
+
+@dataclass(frozen=True)
+class SimulatedNoise:
+    """Each simulation comes with `count` noisy vectors, and perhaps `with_theory` as well.
+
+    `law` is known if they are draws from a declared Gaussian. Otherwise `guess` may hold a
+    covariance that is near enough to compress with.
+    """
+
+    count: int
+    with_theory: bool = False
+    law: DeclaredNoise | None = None
+    guess: GaussianNoise | None = None
+
+
+@dataclass(frozen=True)
+class Problem:
+    """`chi2_columns` names the derived columns that are a multiple of a slice's chi2."""
 
     prior: Prior
     observation: Array
     compression: CompressionChoices
-    draws: int
-    has_theory: bool
-    noise: GaussianNoise | None = None
-    noise_is_declared: bool = False
+    noise: DeclaredNoise | SimulatedNoise
     derived_names: Sequence[str] = ()
     chi2_columns: Mapping[int, tuple[slice, float]] = field(default_factory=dict)
     can_simulate: bool = True
-    student_ts: Sequence[StudentT] = ()
-    noise_is_folded: bool = False
 
     def __post_init__(self) -> None:
         require_finite(self.observation, "The observation")
         require_supported_size(len(self.prior), len(self.observation))
+
+    @property
+    def declared(self) -> DeclaredNoise | None:
+        """The noise's law, if it is known."""
+        return self.simulated.law
+
+    @property
+    def simulated(self) -> SimulatedNoise:
+        """For a method that needs draws, a declared Gaussian's theory passes for one."""
+        noise = self.noise
+        return noise if isinstance(noise, SimulatedNoise) else SimulatedNoise(1, True, noise)
+
+    @property
+    def gaussian(self) -> GaussianNoise | None:
+        """Any covariance that the pipeline shows, whether or not the noise follows it."""
+        return self.declared.gaussian if self.declared else self.simulated.guess
+
+    def without_declared_draws(self) -> Problem:
+        """Draws from a known Gaussian, such as those of `method = paper`, only approximate it."""
+        return replace(self, noise=self.declared or self.noise)
+
+    def observing(
+        self, observation: Array, change: Callable[[Array], Array] = lambda covariance: covariance
+    ) -> Problem:
+        """For other data, whose covariance is a `change` of this one."""
+        noise = self.noise
+        if self.gaussian:
+            gaussian = GaussianNoise(change(self.gaussian.covariance))
+            if isinstance(noise, DeclaredNoise):
+                noise = replace(noise, gaussian=gaussian)
+            elif noise.law:
+                noise = replace(noise, law=replace(noise.law, gaussian=gaussian))
+            else:
+                noise = replace(noise, guess=gaussian)
+        return replace(self, observation=observation, noise=noise)
+
+    def exact_log_likelihoods(self, data: Simulations) -> Array | None:
+        """The pipeline's own, if it describes the noise."""
+        if not self.declared:
+            return None
+        return corrections(data) - self.declared.gaussian.chi2(data.theory - self.observation) / 2
+
+    def mock_observations(self, data: Simulations, each: int, rng: np.random.Generator) -> Array:
+        """Shape (simulations, up to `each`, points)."""
+        if not (law := self.declared):
+            return data.draws[:, :each]
+        noise = law.gaussian.colour(law.white_draws(len(data) * each, rng))
+        return data.theory[:, None] + noise.reshape(len(data), each, -1)
 
 
 def named_parameters(text: str, names: Sequence[str]) -> list[int] | None:
@@ -72,10 +145,3 @@ def require_supported_size(parameters: int, data_points: int) -> None:
         raise SbiError(f"{parameters} parameters vary; the limit is {MOST_PARAMETERS}.")
     if data_points > MOST_DATA_POINTS:
         raise SbiError(f"The data have {data_points:,} points; the limit is {MOST_DATA_POINTS:,}.")
-
-
-def exact_log_likelihoods(problem: Problem, data: Simulations) -> Array | None:
-    """The pipeline's own, if it describes the simulated noise."""
-    if not (problem.noise and problem.noise_is_declared and problem.has_theory):
-        return None
-    return corrections(data) - problem.noise.chi2(data.theory - problem.observation) / 2

@@ -1,6 +1,6 @@
 """What goes to a simulator and what comes back."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Generator, Sequence
 from dataclasses import dataclass, field
 from typing import Any, Protocol
 
@@ -55,20 +55,41 @@ class Batch:
     requests: Sequence[Request]
 
 
+# It yields each batch that it needs, and is resumed once the outcomes are in the store.
+type Plan[T] = Generator[Batch, None, T]
 type Simulator = Callable[[Request], Outcome]
 type Receiver = Callable[[Request, Outcome], None]
 
 
 class Executor(Protocol):
-    """Runs requests in any order, and hands over each outcome as it finishes."""
+    """Runs requests in any order.
 
-    def run(self, requests: Sequence[Request], receive: Receiver) -> None: ...
+    Outcomes go to a receiver, and are not returned, so that they are stored as they finish even
+    while this process is busy with a simulation of its own.
+    """
+
+    def submit(self, requests: Sequence[Request], receive: Receiver) -> None:
+        """Returns at once."""
+
+    def wait(self) -> None:
+        """Returns when every outcome has been received."""
+
+    def close(self) -> None:
+        """Stop any processes that it started."""
 
 
-@dataclass(frozen=True)
-class SerialExecutor:
-    simulator: Simulator
+class SerialExecutor(Executor):
+    def __init__(self, simulator: Simulator) -> None:
+        self._simulator = simulator
+        self._waiting: list[tuple[Request, Receiver]] = []
 
-    def run(self, requests: Sequence[Request], receive: Receiver) -> None:
-        for request in requests:
-            receive(request, self.simulator(request))
+    def submit(self, requests: Sequence[Request], receive: Receiver) -> None:
+        self._waiting += [(request, receive) for request in requests]
+
+    def wait(self) -> None:
+        waiting, self._waiting = self._waiting, []
+        for request, receive in waiting:
+            receive(request, self._simulator(request))
+
+    def close(self) -> None:
+        self._waiting = []

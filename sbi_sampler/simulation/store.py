@@ -1,11 +1,12 @@
 """The simulation store. docs/store.md describes its format, which every later release must open."""
 
+import itertools
 import json
 import shutil
 import uuid
 import zipfile
-from collections import defaultdict
-from collections.abc import Iterable, Mapping
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Mapping, Sequence
 from contextlib import closing
 from pathlib import Path
 from typing import Any
@@ -17,6 +18,7 @@ from sbi_sampler.core.errors import SbiError
 from sbi_sampler.core.storage.files import replacing, unused_path, write_error
 from sbi_sampler.simulation.journal import JournalWriter, read_records
 from sbi_sampler.simulation.records import Batch, Outcome, Request
+from sbi_sampler.simulation.table import DESIGN, MATCHED, Simulations
 
 FORMAT_VERSION = 1
 MANIFEST, ARRAYS, JOURNAL = "manifest.json", "arrays.npz", "simulations.journal"
@@ -75,6 +77,62 @@ class Store:
             for request in batch.requests
             if request.index not in self.outcomes or self.outcomes[request.index].lost
         ]
+
+    def finished(
+        self, batches: Iterable[Batch] | None = None
+    ) -> list[tuple[Batch, Request, Outcome]]:
+        """Simulations that ran and whose noise is their own, with the model's failures."""
+        return [
+            (batch, request, outcome)
+            for batch in (self.batches.values() if batches is None else batches)
+            if not batch.purpose.startswith(MATCHED)
+            for request in batch.requests
+            if (outcome := self.outcomes.get(request.index)) and not outcome.lost
+        ]
+
+    def simulations(self, batches: Iterable[Batch] | None = None) -> Simulations:
+        """The table to learn from: those that worked."""
+        rows = [row for row in self.finished(batches) if row[2].failure is None]
+        if not rows:
+            raise self.nothing_works()
+
+        def column(name: str) -> Array:
+            values = [getattr(outcome, name) for _, _, outcome in rows]
+            return np.empty((len(rows), 0)) if values[0] is None else np.array(values)
+
+        return Simulations(
+            indices=np.array([request.index for _, request, _ in rows]),
+            theta=np.array([request.theta for _, request, _ in rows]),
+            is_random=np.array([batch.purpose == DESIGN for batch, _, _ in rows]),
+            **{name: column(name) for name in (*_OUTCOME_ARRAYS, "other_terms", "mismatch")},
+        )
+
+    def attempts(self, batches: Iterable[Batch] | None = None) -> tuple[Array, Array]:
+        """Where the model was tried, and whether it worked."""
+        rows = self.finished(batches)
+        worked = np.array([outcome.failure is None for _, _, outcome in rows], bool)
+        return np.array([request.theta for _, request, _ in rows]), worked
+
+    def failures(self) -> Counter[str]:
+        return Counter(o.failure for o in self.outcomes.values() if o.failure is not None)
+
+    def nothing_works(self) -> SbiError:
+        causes = [f": {cause}" for cause, _ in self.failures().most_common(1)]
+        return SbiError(f"All {len(self.outcomes)} simulations failed{''.join(causes)}")
+
+    def add_finished(
+        self,
+        round_number: int,
+        purpose: str,
+        theta: Iterable[Array],
+        outcomes: Sequence[Outcome],
+        seeds: Iterable[int] = itertools.repeat(0),
+    ) -> None:
+        """A batch that was simulated elsewhere."""
+        requests = list(map(Request, itertools.count(self.next_index), theta, seeds))
+        self.add_batch(Batch(round_number, purpose, requests))
+        for request, outcome in zip(requests, outcomes, strict=True):
+            self.add_outcome(request.index, outcome)
 
     def add_batch(self, batch: Batch) -> None:
         self._write_batch(batch)

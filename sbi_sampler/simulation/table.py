@@ -14,7 +14,10 @@ _NEGLIGIBLE = 0.01
 
 @dataclass(frozen=True)
 class Simulations:
-    """Successful simulations, one a row. A vector that the simulator lacks has no columns."""
+    """Successful simulations, one a row. A vector that the simulator lacks has no columns.
+
+    `is_random` marks those that a round drew, as against those placed for a probe or a derivative.
+    """
 
     indices: Array
     theta: Array
@@ -23,6 +26,7 @@ class Simulations:
     derived: Array
     other_terms: Array
     mismatch: Array
+    is_random: Array
 
     def __len__(self) -> int:
         return len(self.indices)

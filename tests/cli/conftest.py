@@ -1,5 +1,3 @@
-import logging
-
 import numpy as np
 import pytest
 from cosmosis.output.text_output import TextColumnOutput
@@ -19,18 +17,14 @@ END_OF_PRIORS_INI"""
 
 
 @pytest.fixture
-def command(capsys):
+def command(capsys, console_kept):
     """Run cosmosis-sbi in this process, for its status, output and errors."""
-    logger = logging.getLogger("sbi_sampler")
-    before = logger.handlers, logger.propagate, logger.level
 
     def run(*arguments):
         status = main(list(map(str, arguments)))
         return status, *capsys.readouterr()
 
-    yield run
-    logger.handlers, logger.propagate = before[:2]
-    logger.setLevel(before[2])
+    return run
 
 
 @pytest.fixture

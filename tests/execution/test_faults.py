@@ -7,6 +7,7 @@ import pytest
 
 from sbi_sampler.core.errors import SbiError
 from sbi_sampler.execution.campaign import Campaign
+from sbi_sampler.runs.drive import drive, run_and_store
 from sbi_sampler.simulation.records import Outcome, SerialExecutor
 from sbi_sampler.simulation.store import Store
 from sbi_sampler.simulation.table import DESIGN
@@ -67,7 +68,7 @@ def test_a_time_out_is_reported_and_then_retried(toy):
     assert lost
     assert all(request.theta[0] > 0.86 for request in lost)
     assert "passed the time limit of 1 s" in result.log
-    assert toy.rows()[:, :2].mean(axis=0) == pytest.approx(EXACT_MEAN, abs=0.015)
+    toy.assert_exact_posterior()
     toy.call()
     assert not toy.store().unfinished()
 
@@ -81,7 +82,7 @@ def test_lost_simulations_do_not_lower_the_posterior(finished):
     store.close()
     finished.chain.unlink()
     assert "the worker died" in finished.call("sbi.stage=train").log
-    assert finished.rows()[:, :2].mean(axis=0) == pytest.approx(EXACT_MEAN, abs=0.015)
+    finished.assert_exact_posterior()
 
 
 def test_a_machine_that_loses_most_simulations_stops_the_run_but_retries_do_not():
@@ -91,7 +92,9 @@ def test_a_machine_that_loses_most_simulations_stops_the_run_but_retries_do_not(
 
     def simulate(store, limit):
         points = np.linspace(0, 1, 100)[:, None]
-        return Campaign(store, lose_above(limit), 0, 100).simulate(0, DESIGN, lambda: points)
+        run_and_store(store, lose_above(limit), store.unfinished(), "retries")
+        plan = Campaign(store, 0, 100).simulate(0, DESIGN, lambda: points)
+        return drive(plan, store, lose_above(limit))
 
     with pytest.raises(SbiError, match="10 of 15 simulations were lost: too slow"):
         simulate(Store.create(None, {}, {}), 0.05)

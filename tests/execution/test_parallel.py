@@ -11,14 +11,14 @@ from cosmosis.runtime.mpi_pool import MPIPool
 
 from sbi_sampler.cosmosis.patches import close_pools_once
 from sbi_sampler.execution.threads import Seat, threads_for
-from tests.toys.toy import ALL_PASSED, EXACT_MEAN, Toy, simulations
+from tests.toys.toy import ALL_PASSED, Toy, simulations
 from tests.toys.toy_module import RESPONSE, SIGMA
 
 NOISY = ("toy.noisy=T", "sbi.noise_draws=1", "sbi.simulations=100", "sbi.stage=simulate")
 
 
 def test_the_serial_run_is_right_and_ends_with_its_verdict(unbroken):
-    assert unbroken.rows()[:, :2].mean(axis=0) == pytest.approx(EXACT_MEAN, abs=0.015)
+    unbroken.assert_exact_posterior()
     assert len(unbroken.calls()) == len(unbroken.store().outcomes) == 40
     log = next(unbroken.folder.glob("job-*.log")).read_text()
     assert "the toy has cleaned up" in log

@@ -16,7 +16,7 @@ from sbi_sampler.estimators.regression.linear_fit import LinearFit
 from sbi_sampler.estimators.residuals.linearity import non_linearity, skewness
 from sbi_sampler.methods.choose import choose_learner
 from sbi_sampler.simulation.noise import GaussianNoise
-from sbi_sampler.simulation.problem import CompressionChoices, Problem
+from sbi_sampler.simulation.problem import CompressionChoices, DeclaredNoise, Problem
 from sbi_sampler.simulation.student_t import StudentT
 
 SLOPES = np.random.default_rng(0).standard_normal((3, 40))
@@ -99,11 +99,11 @@ def test_linear_loads_no_tensorflow():
 @pytest.mark.parametrize("method", ["npe", "nre", "nje", "linear"])
 def test_a_student_t_likelihood_is_refused(method):
     choices, noise = CompressionChoices(np.ones(3)), GaussianNoise(np.eye(4))
-    problem = Problem(Prior(NORMAL), np.zeros(4), choices, 0, True, noise, noise_is_declared=True)
+    problem = Problem(Prior(NORMAL), np.zeros(4), choices, DeclaredNoise(noise))
     assert choose_learner(problem, Settings(method=method)).schedule.least
     with pytest.raises(SbiError, match="Student-t"):
         tails = [StudentT(slice(0, 4), 50.0, 49.0)]
-        choose_learner(replace(problem, student_ts=tails), Settings(method=method))
+        choose_learner(replace(problem, noise=DeclaredNoise(noise, tails)), Settings(method=method))
 
 
 @pytest.mark.parametrize("is_declared", [True, False])

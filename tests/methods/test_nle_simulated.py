@@ -15,7 +15,7 @@ def curve(theta):
     return np.stack([3 * a + b, 2 * b + a**2, a - b], axis=-1)
 
 
-def test_gaussian_noise_with_a_constant_and_a_repeated_column(exact_samples, distance):
+def test_gaussian_noise_with_a_constant_and_a_repeated_column(exact_samples, distance, width_error):
     def padded(vector):
         return 1e-12 * np.r_[vector, 4.0, vector[0] - vector[1]]
 
@@ -28,9 +28,10 @@ def test_gaussian_noise_with_a_constant_and_a_repeated_column(exact_samples, dis
     )
     exact = exact_samples(BOX, lambda grid: -np.sum((curve(grid) - data) ** 2, axis=1) / 2)
     assert distance(posterior.samples, exact) < 0.06
+    assert width_error(posterior.samples, exact) < 0.12
 
 
-def test_flows_learn_skewed_noise_that_grows_with_a_parameter(exact_samples, distance):
+def test_flows_learn_skewed_noise_that_grows_with_a_parameter(exact_samples, distance, width_error):
     noise, data = stats.lognorm(0.7), curve(np.array([0.4, -0.3])) + np.array([0.6, 1.9, 0.8])
 
     def simulator(theta, rng):
@@ -46,10 +47,13 @@ def test_flows_learn_skewed_noise_that_grows_with_a_parameter(exact_samples, dis
         BOX, lambda g: log_likelihood(stats.norm(noise.mean(), noise.std()), g)
     )
     assert distance(posterior.samples, exact) < 0.07 < 0.14 < distance(gaussian, exact)
+    assert width_error(posterior.samples, exact) < 0.12
 
 
 @pytest.mark.parametrize("uses_seed", [True, False])
-def test_a_long_vector_with_no_covariance_or_theory(uses_seed, exact_samples, distance):
+def test_a_long_vector_with_no_covariance_or_theory(
+    uses_seed, exact_samples, distance, width_error
+):
     position = np.linspace(0, 1, 60)
     shapes = np.array([np.sin(3 * position), position**2]) * 3
     covariance = 0.6 ** np.abs(np.subtract.outer(np.arange(60), np.arange(60)))
@@ -65,9 +69,12 @@ def test_a_long_vector_with_no_covariance_or_theory(uses_seed, exact_samples, di
     )
     posterior = infer(PRIOR, simulator, data, simulations=4000)
     assert distance(posterior.samples, exact) < 0.1
+    assert width_error(posterior.samples, exact) < 0.12
 
 
-def test_a_network_finds_a_parameter_that_only_changes_the_scatter(exact_samples, distance):
+def test_a_network_finds_a_parameter_that_only_changes_the_scatter(
+    exact_samples, distance, width_error
+):
     def simulator(theta, rng):
         return theta[0] + np.exp(theta[1] / 2) * rng.standard_normal(80)
 
@@ -77,10 +84,12 @@ def test_a_network_finds_a_parameter_that_only_changes_the_scatter(exact_samples
 
     data = simulator(np.array([0.3, 0.5]), np.random.default_rng(2))
     posterior = infer(PRIOR, simulator, data, simulations=3000)
-    assert distance(posterior.samples, exact_samples(BOX, log_likelihood)) < 0.1
+    exact = exact_samples(BOX, log_likelihood)
+    assert distance(posterior.samples, exact) < 0.1
+    assert width_error(posterior.samples, exact) < 0.12
 
 
-def test_the_papers_recipe(exact_samples, distance):
+def test_the_papers_recipe(exact_samples, distance, width_error):
     mixing = np.random.default_rng(0).standard_normal((3, 30)) / 4
     data = curve(np.array([0.4, -0.3])) @ mixing
     posterior = infer(
@@ -94,6 +103,7 @@ def test_the_papers_recipe(exact_samples, distance):
     exact = exact_samples(BOX, lambda grid: -np.sum((curve(grid) @ mixing - data) ** 2, 1) / 2)
     assert posterior.simulations == 3000
     assert distance(posterior.samples, exact) < 0.07
+    assert width_error(posterior.samples, exact) < 0.12
 
 
 def test_one_draw_hides_the_noise_free_vector_from_the_learner():

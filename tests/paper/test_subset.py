@@ -10,7 +10,7 @@ from sbi_sampler import infer, load
 from sbi_sampler.core.priors import Prior
 from sbi_sampler.estimators.densities.flow_density import others_as_normal
 from sbi_sampler.methods.paper import why_not_marginalise
-from sbi_sampler.simulation.problem import CompressionChoices, Problem
+from sbi_sampler.simulation.problem import CompressionChoices, Problem, SimulatedNoise
 from sbi_sampler.simulation.table import Simulations
 from tests.paper.linear_module import COVARIANCE, DATA, PRECISION, SLOPES, exact_posterior, theory
 
@@ -55,8 +55,8 @@ def test_the_others_become_standard_normal():
 
 def test_only_simulations_from_the_others_priors_can_marginalise_them():
     normal, nothing = np.random.default_rng(0).standard_normal((2000, 3)), np.zeros(2000)
-    problem = Problem(MIXED, np.zeros(1), CompressionChoices(MIXED.mean), 1, False)
-    data = Simulations(np.arange(2000), *[nothing] * 6)
+    problem = Problem(MIXED, np.zeros(1), CompressionChoices(MIXED.mean), SimulatedNoise(1))
+    data = Simulations(np.arange(2000), *[nothing] * 7)
 
     def reason(rows, **changes):
         moved = replace(data, theta=MIXED.from_normal(rows), **changes)

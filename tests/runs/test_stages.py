@@ -10,7 +10,7 @@ import pytest
 from sbi_sampler.cli.commands import merge
 from sbi_sampler.core.errors import SbiError
 from sbi_sampler.simulation.store import Store
-from tests.toys.toy import EXACT_MEAN, Toy, simulations
+from tests.toys.toy import Toy, simulations
 
 TASK = ("sbi.stage=simulate", "sbi.mode=batch", "sbi.simulations=25")
 
@@ -79,19 +79,24 @@ def test_merging_counts_each_simulation_once(toy):
     result = toy.call(*TASK, "sbi.stage=train")
     assert result.last_line.startswith(f"sbi: Converged after {total} simulations. Checks passed")
     assert len(toy.calls()) == calls
-    assert toy.rows()[:, :2].mean(axis=0) == pytest.approx(EXACT_MEAN, abs=0.015)
+    toy.assert_exact_posterior()
     toy.call(f"sbi.simulations={total + 15}")
     assert len(toy.calls()) == calls + 15
 
 
 def test_merged_noisy_tasks_need_no_new_derivatives(toy):
-    noisy = ("toy.noisy=T", "sbi.noise_draws=1", "sbi.simulations=100")
+    noisy = ("sbi.compression=fixed", "sbi.noise_draws=1", "sbi.simulations=100")
     tasks = [run_task(toy, seed, *noisy) for seed in (1, 2)]
     run_merge(toy, *tasks)
     merged, task = toy.store(), Store.open(tasks[0].with_suffix(".sbi") / "store")
     assert list(merged.batches) == list(task.batches)
     seeds = [request.seed for request in merged.batches[0, "design"].requests]
     assert len(set(seeds)) == len(seeds) >= 2 * len(task.batches[0, "design"].requests)
+    assert (0, "derivatives 1") in merged.batches
+    calls = len(toy.calls())
+    toy.call(*TASK, *noisy, "sbi.stage=all")
+    assert len(toy.calls()) == calls
+    assert toy.chain.exists()
 
 
 def test_merging_refuses_another_pipeline_by_name(toy):
@@ -129,4 +134,4 @@ def test_the_slurm_examples_run(repo, tmp_path, example):
     ini.write_text(ini.read_text().replace("simulations = 40", "simulations = 25"))
     result = toy.launch(["bash", "-ec", f"PATH=$PWD:$PATH; . ./submit_{example}.sh"]).wait()
     assert result.status == 0, result.log
-    assert toy.rows()[:, :2].mean(axis=0) == pytest.approx(EXACT_MEAN, abs=0.015)
+    toy.assert_exact_posterior()

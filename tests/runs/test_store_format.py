@@ -9,7 +9,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from sbi_sampler.runs.fingerprint import digest
+from sbi_sampler.core.seeds import digest
 from sbi_sampler.runs.manifest import describe, stored_problem
 from sbi_sampler.simulation.journal import JournalWriter, read_records
 from sbi_sampler.simulation.store import ARRAYS, JOURNAL, MANIFEST, Store
@@ -36,10 +36,11 @@ def test_a_format_1_store_opens_whole(run, size, draws):
             assert np.shape(outcome.draws) == ((draws, 2) if draws else ())
 
     problem = stored_problem(store)
-    assert (problem.prior.names, problem.draws) == (["line--slope"], draws)
+    assert problem.prior.names == ["line--slope"]
+    assert getattr(problem.noise, "count", 0) == draws
     assert (problem.prior.lower.tolist(), problem.prior.upper.tolist()) == ([0], [2])
     assert problem.observation.tolist() == [1, 2]
-    assert problem.noise.chi2(np.ones(2)) == pytest.approx(40)
+    assert problem.gaussian.chi2(np.ones(2)) == pytest.approx(40)
     assert "line" in describe(store)[0]
 
 

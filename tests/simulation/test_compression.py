@@ -68,14 +68,23 @@ PRIOR = Prior({"a": (0, 1), "b": (1, 3)})
 
 
 def differentiate(function, point, **options):
-    calls = []
-
     def evaluate(points):
-        calls.append(points)
+        yield points
         assert np.all((PRIOR.lower <= points) & (points <= PRIOR.upper))
         return np.column_stack(function(*points.T))
 
-    return finite_differences(evaluate, PRIOR, np.array(point), lambda v: v, **options), calls
+    def whole_plan():
+        found.append(
+            (
+                yield from finite_differences(
+                    evaluate, PRIOR, np.array(point), lambda v: v, **options
+                )
+            )
+        )
+
+    found = []
+    calls = list(whole_plan())
+    return found[0], calls
 
 
 @pytest.mark.parametrize("point", [(0.5, 2.0), (0.0, 3.0), (1.0, 1.0)])

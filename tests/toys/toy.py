@@ -20,6 +20,7 @@ import numpy as np
 
 import sbi_sampler
 from sbi_sampler.simulation.store import Store
+from tests.toys.toy_module import RESPONSE, SIGMA
 
 PLUGIN = Path(sbi_sampler.__file__).parent / "cosmosis" / "plugin.py"
 PATIENCE = 240  # seconds before a job counts as hung
@@ -125,6 +126,12 @@ class Toy:
 
     def rows(self):
         return np.loadtxt(self.chain)
+
+    def assert_exact_posterior(self):
+        samples = self.rows()[:, :2]
+        sigma = SIGMA * np.sqrt(np.diag(np.linalg.inv(RESPONSE.T @ RESPONSE)))
+        np.testing.assert_allclose(samples.mean(axis=0), EXACT_MEAN, rtol=0, atol=0.015)
+        np.testing.assert_allclose(samples.std(axis=0), sigma, rtol=0.1)
 
     def store(self):
         return Store.open(self.store_folder)

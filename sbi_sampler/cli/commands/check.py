@@ -10,7 +10,8 @@ from sbi_sampler.core.errors import SbiError
 from sbi_sampler.cosmosis.discovery.probe import checked_prior, start_store
 from sbi_sampler.cosmosis.options import SamplerSettings, read_settings
 from sbi_sampler.cosmosis.pipeline.loading import add_pipeline_arguments, load_pipeline
-from sbi_sampler.methods.schedule import choose_schedule, require_budget
+from sbi_sampler.methods.choose import choose_learner
+from sbi_sampler.methods.schedule import require_budget
 from sbi_sampler.runs.manifest import describe, stored_problem
 from sbi_sampler.runs.redaction import Redaction
 from sbi_sampler.simulation.store import Store
@@ -50,7 +51,7 @@ def _problems(store: Store, settings: SamplerSettings) -> list[str]:
 
 def _cost(store: Store, settings: SamplerSettings, processes: int) -> list[str]:
     problem = stored_problem(store)
-    schedule = choose_schedule(problem, settings, differentiates=False)
+    schedule = choose_learner(problem, settings).schedule
     spent = store.next_index + store.manifest["other_evaluations"]
     require_budget(settings, len(problem.prior), spent + schedule.least)
     times = [outcome.seconds for outcome in store.outcomes.values() if not outcome.failure]

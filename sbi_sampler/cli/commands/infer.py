@@ -39,11 +39,10 @@ def run(args: argparse.Namespace) -> int:
     from sbi_sampler.core.storage.matrix_file import read_vector
     from sbi_sampler.cosmosis.options import SamplerSettings
     from sbi_sampler.cosmosis.output import infer_run
+    from sbi_sampler.methods.choose import require_method
     from sbi_sampler.runs import data_changes
     from sbi_sampler.runs.drive import (
         analyse_existing,
-        finished_simulations,
-        without_declared_draws,
     )
     from sbi_sampler.runs.folder import named_store
     from sbi_sampler.runs.manifest import stored_problem
@@ -53,19 +52,22 @@ def run(args: argparse.Namespace) -> int:
     log_to_console()
     store = named_store(args.run)
     output = infer_run.free_output(store, args.output)
-    blind = infer_run.was_blind(store) if args.blind is None else args.blind
+    blind = infer_run.stays_blind(store) if args.blind is None else args.blind
     options = {
         name: getattr(args, name) for name in ("method", "seed", "samples", "device", "report")
     }
     mode = "amortised" if args.amortised else "batch"
     settings = SamplerSettings.from_options({**options, "mode": mode, "blind": blind})
+    require_method(settings)
     if settings.method == "paper":
         raise SbiError("method = paper needs new simulations, for its derivatives.")
-    problem = without_declared_draws(stored_problem(store))
+    problem = stored_problem(store).without_declared_draws()
     problem = with_narrower_prior(problem, args.limit, args.gaussian)
     keep = data_changes.kept_points(len(problem.observation), args.keep, args.drop, args.mask)
-    theta, outcomes = finished_simulations(store)
-    outcomes = list(map(Redaction(private=False, blind=blind), outcomes))
+    theta, worked = store.attempts()
+    if not worked.any():
+        raise SbiError(f"{store.folder} holds no simulation that worked.")
+    outcomes = [Redaction(private=False, blind=blind)(row[2]) for row in store.finished()]
 
     observation = problem.observation[keep]
     if args.observation:

@@ -10,8 +10,8 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> int:
-    from sbi_sampler.core.names import named_run_folder
-    from sbi_sampler.runs.folder import STORE, claim, named_store
+    from sbi_sampler.core.names import STORE, named_run_folder
+    from sbi_sampler.runs.folder import claim, named_store
     from sbi_sampler.runs.merging import merged_store
     from sbi_sampler.simulation.store import Store
 

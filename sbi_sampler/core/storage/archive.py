@@ -42,7 +42,8 @@ class Archive:
         except OSError as error:
             raise write_error(path, error) from None
 
-    def read(self, path: Path) -> Any:
+    def read(self, path: Path, prior: Prior | None = None) -> Any:
+        """A given `prior` stands for the stored one."""
         try:
             with zipfile.ZipFile(path), np.load(path, allow_pickle=False) as arrays:
                 index = json.loads(arrays[_INDEX].tobytes())
@@ -52,7 +53,8 @@ class Archive:
                     raise SbiError(f"{path} is from a newer release of cosmosis-sbi. Upgrade.")
                 built: list[Any] = []
                 for item in index["objects"]:  # each refers only to those before it
-                    built.append(self._build(item, built, arrays))
+                    is_given = prior and item["kind"] == "prior"
+                    built.append(prior if is_given else self._build(item, built, arrays))
                 return _decode(index["root"], built, arrays)
         except FileNotFoundError:
             raise SbiError(f"{path} does not exist.") from None
@@ -79,7 +81,9 @@ class _Writer:
         if value is None or isinstance(value, str | int | float):
             return value
         if isinstance(value, np.ndarray):
-            self.arrays[name := f"array{len(self.arrays)}"] = value
+            self.arrays[name := f"array{len(self.arrays)}"] = value.copy(
+                "K"
+            )  # as its axes lie in memory
             return {"array": name}
         if isinstance(value, list | tuple):
             return [self.encode(item) for item in value]

@@ -18,6 +18,7 @@ from sbi_sampler.cosmosis.options import SamplerSettings
 from sbi_sampler.cosmosis.pipeline.fingerprint import fingerprint, prior_labels, without_outputs
 from sbi_sampler.cosmosis.pipeline.priors import pipeline_prior
 from sbi_sampler.cosmosis.simulator import simulated_modules
+from sbi_sampler.methods.choose import require_method
 from sbi_sampler.methods.schedule import fewest_simulations, require_budget
 from sbi_sampler.runs.fingerprint import Fingerprint
 from sbi_sampler.simulation.problem import named_parameters, require_supported_size
@@ -26,10 +27,12 @@ from sbi_sampler.simulation.store import Store
 from sbi_sampler.simulation.table import PROBE
 
 _FAST_SLOW_RUNS = 2
+_DECIDING = ("noise_module", "data", "theory", "covariance", "simulation", "replaces")
 
 
 def checked_prior(pipeline: Any, settings: SamplerSettings) -> Prior:
     """The prior, after every check that needs no simulation."""
+    require_method(settings)
     prior = pipeline_prior(pipeline)
     prior.require_inside(pipeline.start_vector(), "The start value")
     require_supported_size(len(prior), 0)
@@ -52,7 +55,7 @@ def run_fingerprint(pipeline: Any, settings: SamplerSettings) -> Fingerprint:
         "[pipeline] likelihoods": pipeline.options.get("pipeline", "likelihoods", fallback=None),
         "[pipeline] extra_output": pipeline.extra_saves,
         **prior_labels(pipeline),
-        **settings.deciding_simulations(),
+        **settings.deciding_simulations(*_DECIDING),
     }
     for number, mock in enumerate(mocks_in(pipeline), 1):
         extra[f"the truth of mock {number}"] = mock.true_values()

@@ -10,16 +10,15 @@ import numpy as np
 
 from sbi_sampler import __version__
 from sbi_sampler.core.arrays import Array
-from sbi_sampler.core.storage.files import replacing
-from sbi_sampler.core.storage.files import write_error
 from sbi_sampler.core.priors import Prior
+from sbi_sampler.core.storage.files import replacing, write_error
 from sbi_sampler.cosmosis.options import SamplerSettings
-from sbi_sampler.runs.folder import STORE_ID_KEY
 from sbi_sampler.cosmosis.output.output_guard import PendingChain
+from sbi_sampler.inference.posterior import Posterior
+from sbi_sampler.model.model import MODEL
 from sbi_sampler.report.constraints import constraints_table
 from sbi_sampler.report.labels import latex_label, short_names
-from sbi_sampler.model.model import MODEL
-from sbi_sampler.inference.posterior import Posterior
+from sbi_sampler.runs.folder import STORE_ID_KEY
 
 log = logging.getLogger(__name__)
 
@@ -73,15 +72,6 @@ class ChainWriter:
         for line in _findings(posterior):
             log.info(line)
         return rows[:, -2]
-
-
-def is_blind_run(folder: Path, store_id: str) -> bool | None:
-    """None if the run `folder` has no chain from that store, in either format."""
-    spares = [path for name in ("chain.txt", "chain.fits") if (path := folder / name).exists()]
-    if not any(store_id.encode() in spare.read_bytes() for spare in spares):
-        return None
-    with (folder / _GETDIST).with_suffix(".txt").open("rb") as file:
-        return file.read(1) == b"#"  # only a blind one has a header
 
 
 def _settings_metadata(settings: SamplerSettings) -> dict[str, Any]:

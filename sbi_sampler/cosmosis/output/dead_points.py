@@ -8,21 +8,17 @@ import numpy as np
 from sbi_sampler.core.errors import SbiError
 from sbi_sampler.core.storage.files import replacing
 from sbi_sampler.cosmosis.output.chain import _BLINDING_LINES
-from sbi_sampler.cosmosis.output.chain import is_blind_run
 from sbi_sampler.report.labels import latex_label, short_names
-from sbi_sampler.sampling.nested.run import NestedRun
 from sbi_sampler.runs.named_run import NamedRun
+from sbi_sampler.runs.recorder import was_blind
+from sbi_sampler.sampling.nested.run import NestedRun
 
 
 def may_be_blind(runs: Iterable[NamedRun]) -> bool:
-    """Unless a finished chain shows that each is not."""
-    try:
-        return not all(
-            run.folder and is_blind_run(run.folder, run.model.origin.store_id) is False
-            for run in runs
-        )
-    except OSError:
-        return True
+    """Unless a finished record shows that each is not."""
+    return not all(
+        run.folder and was_blind(run.folder, run.model.origin.store_id) is False for run in runs
+    )
 
 
 def require_free_root(root: Path) -> None:

@@ -3,23 +3,22 @@
 import itertools
 import logging
 from collections.abc import Iterator, Mapping
-from contextlib import closing, contextmanager, suppress
+from contextlib import closing, contextmanager
 from pathlib import Path
 from typing import Any
 
 from cosmosis.output import TextColumnOutput
 
 from sbi_sampler.core.errors import SbiError
+from sbi_sampler.core.names import SUFFIX, run_folder_of
 from sbi_sampler.core.priors import Prior
-from sbi_sampler.core.names import SUFFIX
-from sbi_sampler.core.names import run_folder_of
-from sbi_sampler.cosmosis.output import chain
 from sbi_sampler.core.settings import SECTION
 from sbi_sampler.cosmosis.options import SamplerSettings
+from sbi_sampler.cosmosis.output import chain
 from sbi_sampler.cosmosis.output.output_guard import PendingChain
-from sbi_sampler.runs.recorder import Recorder
-from sbi_sampler.simulation.store import Store
+from sbi_sampler.runs.recorder import Recorder, was_blind
 from sbi_sampler.simulation.problem import Problem
+from sbi_sampler.simulation.store import Store
 
 log = logging.getLogger(__name__)
 
@@ -40,11 +39,10 @@ def free_output(store: Store, wanted: Path | None) -> Path:
     return path
 
 
-def was_blind(store: Store) -> bool:
-    """A store does not say, so values stay hidden unless its finished chain showed them."""
-    with suppress(OSError):
-        if (blind := chain.is_blind_run(_home(store), store.manifest["id"])) is not None:
-            return blind
+def stays_blind(store: Store) -> bool:
+    """A store does not say, so values stay hidden unless its finished run showed them."""
+    if (blind := was_blind(_home(store), store.manifest["id"])) is not None:
+        return blind
     log.warning("No finished chain says if this run is blind, so it is taken to be (--no-blind).")
     return True
 
@@ -54,7 +52,10 @@ def new_run(
     path: Path, problem: Problem, settings: SamplerSettings, changes: Mapping[str, Any]
 ) -> Iterator[chain.ChainWriter]:
     """Holds the name while the work is done. The chain appears once it is whole."""
-    pending, names = PendingChain(path), [*problem.prior.names, *problem.derived_names]
+    pending, names = (
+        PendingChain(path),
+        [*map(_column, problem.prior.names), *problem.derived_names],
+    )
     try:
         with closing(TextColumnOutput(str(pending.partial), lock=False)) as output:
             for name, kind in [*((name, float) for name in names), *chain.COLUMNS]:
@@ -102,8 +103,9 @@ def recorder(
 def _home(store: Store) -> Path:
     """The run's folder, or the store's own if it was copied out of one."""
     assert store.folder
-    folder = store.folder if store.folder.parent.suffix == SUFFIX else store.folder.resolve()
-    return folder.parent if folder.parent.suffix == SUFFIX else folder
+    folder = store.folder if store.folder.parent.name else store.folder.resolve()
+    is_run = folder.parent.suffix == SUFFIX or (folder.parent / "lock").exists()
+    return folder.parent if is_run else folder
 
 
 def _in_the_way(path: Path) -> Path | None:
@@ -114,11 +116,16 @@ def _in_the_way(path: Path) -> Path | None:
     return folder if any(entry.name != "lock" for entry in folder.glob("*")) else None
 
 
+def _column(name: str) -> str:
+    """A chain's parameters have sections, which those of a run from Python may lack."""
+    return name if "--" in name else f"parameters--{name}"
+
+
 def _range_lines(prior: Prior) -> Iterator[str]:
     """The new ranges, where readers of a chain look for the edges of its prior."""
     sections: dict[str, list[str]] = {}
     for column, *numbers in zip(prior.names, prior.lower, prior.mean, prior.upper, strict=True):
-        section, _, name = column.partition("--")
+        section, _, name = _column(column).partition("--")
         values = " ".join(f"{number:.14g}" for number in numbers)
         sections.setdefault(section, []).append(f"{name} = {values}")
     for section, lines in sections.items():

@@ -19,13 +19,10 @@ import cosmosis.output
 from cosmosis.output import CosmoMCOutput, FitsOutput, TextColumnOutput, output_registry
 
 from sbi_sampler.core.errors import SbiError
-from sbi_sampler.core.storage.files import replacing
-from sbi_sampler.core.storage.files import unused_path
-from sbi_sampler.core.storage.files import write_error
 from sbi_sampler.core.names import run_folder_of
+from sbi_sampler.core.storage.files import replacing, unused_path, write_error
 from sbi_sampler.execution.exits import errors_end_the_job
-from sbi_sampler.runs.folder import claim
-from sbi_sampler.runs.folder import STORE_ID_KEY
+from sbi_sampler.runs.folder import STORE_ID_KEY, claim
 
 log = logging.getLogger(__name__)
 

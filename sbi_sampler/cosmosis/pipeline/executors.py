@@ -1,9 +1,7 @@
 """Choose where simulations run: here, in local workers, or on MPI ranks."""
 
-import functools
 import io
 import sys
-from collections.abc import Callable
 from contextlib import ExitStack
 from dataclasses import dataclass
 from typing import Any
@@ -15,14 +13,13 @@ from cosmosis.runtime.utils import stdout_redirected
 
 from sbi_sampler.execution import mpi
 from sbi_sampler.execution.exits import raise_if_stopped
-from sbi_sampler.execution.processes import LocalPool
-from sbi_sampler.execution.threads import Seat, limit_threads, threads_for
+from sbi_sampler.execution.processes import local_executor
+from sbi_sampler.execution.threads import limit_threads, local_threads
 from sbi_sampler.simulation.records import (
     Executor,
     Outcome,
     Recipe,
     Request,
-    SerialExecutor,
     Simulator,
 )
 
@@ -41,7 +38,7 @@ class Executors(ExitStack):
         if self._comm:
             threads = mpi.call_the_roll(self._comm, patience)
         else:
-            threads = threads_for(Seat.here(), [Seat.here()] * self._local_size)
+            threads = local_threads(self._local_size)
         self.enter_context(limit_threads(threads))
 
     def start(self, recipe: Recipe, time_limit: float | None = None) -> Executor:
@@ -55,18 +52,14 @@ class Executors(ExitStack):
         mpi.serve(self._comm, self._start_local)
 
     def _start_local(self, recipe: Recipe, time_limit: float | None) -> Executor:
-        if self._local_size == 1 and time_limit is None:
-            return SerialExecutor(_Stoppable(recipe(self._pipeline)))
-        # Compiled code ignores signals, so only another process can be held to a time limit.
-        build = PipelineCopy.of(self._pipeline)
-        factory = functools.partial(_simulator, recipe, build or (lambda: self._pipeline))
-        pool = LocalPool(factory, self._local_size, time_limit, "spawn" if build else "fork")
-        self.callback(pool.close)
-        return pool
-
-
-def _simulator(recipe: Recipe, build: Callable[[], Any]) -> Simulator:
-    return recipe(build())
+        pipeline, size = self._pipeline, self._local_size
+        copy = PipelineCopy.of(pipeline) if size > 1 or time_limit else None
+        build, start_method = (copy, "spawn") if copy else (lambda: pipeline, "fork")
+        executor = local_executor(
+            lambda: _Stoppable(recipe(build())), size, time_limit, start_method
+        )
+        self.callback(executor.close)
+        return executor
 
 
 @dataclass(frozen=True)

@@ -13,7 +13,8 @@ from typing import Any
 
 import numpy as np
 
-from sbi_sampler.runs.fingerprint import ANYTHING, SOURCE, Fingerprint, digest
+from sbi_sampler.core.seeds import digest
+from sbi_sampler.runs.fingerprint import ANYTHING, SOURCE, Fingerprint
 
 _LARGEST_FILE_READ_IN_A_FOLDER = 2**24
 

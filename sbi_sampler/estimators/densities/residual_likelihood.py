@@ -97,11 +97,10 @@ class ResidualLikelihood:
 
 
 class ResidualLearner:
-    """Starts each round from the last one's kernel."""
+    """It starts from the `kernel` of the round before."""
 
-    def __init__(self, prior: Prior, device: str) -> None:
-        self._prior, self._device = prior, device
-        self._kernel: Kernel | None = None
+    def __init__(self, prior: Prior, device: str, kernel: Kernel | None = None) -> None:
+        self._prior, self._device, self._kernel = prior, device, kernel
 
     def fit(
         self, data: NoisySummaries, rng: np.random.Generator, *, allow_flows: bool

@@ -17,14 +17,13 @@ def compression_noise(
     problem: Problem, data: Simulations, remoteness: Array
 ) -> tuple[GaussianNoise, Array]:
     """The declared covariance or an estimate, and the draws as if it had never seen them."""
-    size = len(problem.observation)
-    plenty = len(data) * problem.draws >= 20 * size
-    if problem.noise and (problem.noise_is_declared or not plenty):
-        return problem.noise, data.draws
+    _, count, size = data.draws.shape
+    if problem.gaussian and (problem.declared or len(data) * count < 20 * size):
+        return problem.gaussian, data.draws
     used = np.ones(len(data), bool)
-    if problem.has_theory:
+    if data.theory.size:
         means = data.theory + (data.draws.mean(axis=1) - data.theory).mean(axis=0)
-    elif problem.draws > 1:
+    elif count > 1:
         means = data.draws.mean(axis=1)
     else:
         used = near_posterior(problem, remoteness)

@@ -12,34 +12,28 @@ from sbi_sampler.simulation.compression import ScoreCompression
 from sbi_sampler.simulation.derivatives import Derivatives, evaluations_needed, finite_differences
 from sbi_sampler.simulation.noise import GaussianNoise
 from sbi_sampler.simulation.problem import Problem
+from sbi_sampler.simulation.records import Plan
 from sbi_sampler.simulation.table import MATCHED
-
-ROUNDS_WITH_DERIVATIVES = (0, 1, 3)
-
-
-def holds_compression(problem: Problem, round_number: int) -> bool:
-    """The posterior from some parameters' scores would never settle while their point moved."""
-    return bool(problem.compression.keep) and round_number not in ROUNDS_WITH_DERIVATIVES
 
 
 def simulated_derivatives(
     problem: Problem, campaign: Campaign, round_number: int, point: Array, spare: int = 0
-) -> Derivatives | None:
+) -> Plan[Derivatives | None]:
     """Finite differences of the theory or, without one, of draws that share a seed.
 
     None if the budget, less `spare`, does not cover them.
     """
-    prefix = "derivatives" if problem.has_theory else f"{MATCHED} derivatives"
+    prefix = "derivatives" if problem.simulated.with_theory else f"{MATCHED} derivatives"
     attempts = itertools.count(1)
     purpose = f"{prefix} {next(attempts)}"
 
     def can_afford(count: int) -> bool:
         return campaign.is_planned(round_number, purpose) or count <= campaign.remaining - spare
 
-    def evaluate(points: Array) -> Array:
+    def evaluate(points: Array) -> Plan[Array]:
         nonlocal purpose
         vectors = np.full((len(points), len(problem.observation)), np.nan)
-        outcomes = campaign.simulate(round_number, purpose, lambda: points)
+        outcomes = yield from campaign.simulate(round_number, purpose, lambda: points)
         for row, outcome in zip(vectors, outcomes, strict=True):
             if outcome.theory is not None:
                 row[:] = outcome.theory
@@ -53,9 +47,9 @@ def simulated_derivatives(
     if campaign.is_planned(round_number, purpose):
         point = campaign.store.batches[round_number, purpose].requests[-1].theta
     scale = np.abs(problem.observation) + np.median(np.abs(problem.observation)) + 1e-300
-    whiten = problem.noise.whiten if problem.noise else lambda vectors: vectors / scale
+    whiten = problem.gaussian.whiten if problem.gaussian else lambda vectors: vectors / scale
     step = problem.compression.step
-    return finite_differences(evaluate, problem.prior, point, whiten, step, can_afford)
+    return (yield from finite_differences(evaluate, problem.prior, point, whiten, step, can_afford))
 
 
 def modelled_compression(

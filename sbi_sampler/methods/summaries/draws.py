@@ -5,29 +5,25 @@ from dataclasses import replace
 import numpy as np
 
 from sbi_sampler.core.arrays import Array
-from sbi_sampler.core.settings import Settings
-from sbi_sampler.methods.summaries.scores import Summariser
-from sbi_sampler.simulation.problem import Problem
+from sbi_sampler.simulation.problem import DeclaredNoise, Problem
 from sbi_sampler.simulation.table import Simulations
 
 # Beyond this, further draws of the same simulations teach little.
 _ROWS_A_SUMMARY, _LEAST_ROWS, _MOST_DRAWS = 3000, 36_000, 64
 
 
-def summariser_for(problem: Problem, settings: Settings) -> Summariser:
-    """A declared Gaussian's vectors pass for one draw each: see `with_a_draw`."""
-    problem = replace(problem, draws=problem.draws or 1)
-    return Summariser(problem, is_fixed=settings.compression == "fixed")
-
-
 def with_a_draw(problem: Problem, data: Simulations) -> Simulations:
     """Its summaries have unit noise, which is cheaper to add after compression."""
-    return data if problem.draws else replace(data, draws=data.theory[:, None])
+    return (
+        replace(data, draws=data.theory[:, None])
+        if isinstance(problem.noise, DeclaredNoise)
+        else data
+    )
 
 
 def noisy(problem: Problem, summaries: Array, rng: np.random.Generator) -> Array:
     """(simulations, draws of each, summaries), from the summaries of `with_a_draw`."""
-    if problem.draws:
+    if not isinstance(problem.noise, DeclaredNoise):
         return summaries
     count, _, size = summaries.shape
     rows = max(_ROWS_A_SUMMARY * size, _LEAST_ROWS)

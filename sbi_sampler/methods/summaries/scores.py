@@ -17,25 +17,33 @@ from sbi_sampler.estimators.regression.vector_model import (
     principal_directions,
 )
 from sbi_sampler.execution.campaign import Campaign
-from sbi_sampler.methods.learner import Focus, remoteness
+from sbi_sampler.methods.focus import Focus, remoteness
 from sbi_sampler.methods.summaries.covariance import compression_noise, near_posterior
 from sbi_sampler.methods.summaries.derivatives import (
-    ROUNDS_WITH_DERIVATIVES,
-    holds_compression,
     modelled_compression,
     simulated_derivatives,
 )
 from sbi_sampler.simulation.compression import LinearSummary, ScoreCompression
-from sbi_sampler.simulation.derivatives import Derivatives
+from sbi_sampler.simulation.derivatives import Derivatives, evaluations_needed
 from sbi_sampler.simulation.noise import GaussianNoise
 from sbi_sampler.simulation.problem import Problem
+from sbi_sampler.simulation.records import Plan
 from sbi_sampler.simulation.table import MATCHED, Simulations
 
 log = logging.getLogger(__name__)
 
 _LONGEST_UNCOMPRESSED = 24
+_ROUNDS_WITH_DERIVATIVES = (0, 1, 3)
 # Scores miss the model's curvature. A fixed number more catch it without recompiling the flows.
 _FURTHER_DIRECTIONS = 3
+
+
+@dataclass(frozen=True)
+class SummaryMemory:
+    """Where the last scores were taken, and the model of the theory that gave them."""
+
+    point: Array | None = None
+    model: VectorModel | None = None
 
 
 @dataclass(frozen=True)
@@ -44,6 +52,7 @@ class Summaries:
 
     `transform` gives the summaries of any vectors, of which `linear` gives the first. `known_mean`
     is a guess at the mean of those. `discarded` gives the part of a vector that they leave out.
+    `compression` is the linear model behind any scores.
     """
 
     linear: LinearSummary
@@ -53,6 +62,8 @@ class Summaries:
     is_white: bool
     known_mean: BatchFunction | None = None
     discarded: Discarded | None = None
+    compression: ScoreCompression | None = None
+    memory: SummaryMemory = SummaryMemory()
 
     @property
     def stand_for(self) -> str:
@@ -69,90 +80,88 @@ class Summariser:
     """With `scores_only`, or when `is_fixed`, derivatives are simulated and nothing is added."""
 
     def __init__(self, problem: Problem, *, is_fixed: bool, scores_only: bool = False) -> None:
-        self._problem, self._is_fixed = problem, is_fixed
+        self._problem, self._noise, self._is_fixed = problem, problem.simulated, is_fixed
         self._scores_only = scores_only or is_fixed or bool(problem.compression.keep)
         is_long = len(problem.observation) > max(_LONGEST_UNCOMPRESSED, len(problem.prior))
-        is_wanted = is_long or (self._scores_only and problem.has_theory)
-        self.compresses = is_wanted and not problem.compression.is_done
-        self.differentiates = (
-            self.compresses
+        is_wanted = is_long or (self._scores_only and self._noise.with_theory)
+        self._compresses = is_wanted and not problem.compression.is_done
+        self._differentiates = (
+            self._compresses
             and problem.can_simulate
-            and (scores_only or is_fixed or not problem.has_theory)
+            and (scores_only or is_fixed or not self._noise.with_theory)
         )
-        self.compression: ScoreCompression | None = None
-        self._derivatives: tuple[Array, Derivatives] | None = None
-        self._model: VectorModel | None = None
-        self._held_point: Array | None = None
+        self.reserve = (evaluations_needed(problem.prior) + 2) * self._differentiates
+        self.derivatives: Derivatives | None = None
+        self.holds_its_point = False
 
-    def prepare(
+    def plan(
         self, round_number: int, focus: Focus | None, campaign: Campaign, spare: int
-    ) -> None:
+    ) -> Plan[None]:
         """Simulate derivatives at the start, and again once the peak is known and has settled."""
-        earlier = self.compression if holds_compression(self._problem, round_number) else None
-        self._held_point = earlier.fiducial if earlier else None
-        rounds = (0,) if self._is_fixed else ROUNDS_WITH_DERIVATIVES
-        if not self.differentiates or round_number not in rounds:
+        problem, is_due = self._problem, round_number in _ROUNDS_WITH_DERIVATIVES
+        # The posterior from some parameters' scores would never settle while their point moved.
+        self.holds_its_point = bool(problem.compression.keep) and not is_due
+        if not (self._differentiates and is_due) or (self._is_fixed and round_number):
             return
-        point = focus.peak if focus else self._problem.compression.fiducial
+        point = focus.peak if focus else problem.compression.fiducial
         if round_number == 0 and not (
-            self._problem.has_theory or _seed_fixes_noise(campaign, point)
+            self._noise.with_theory or (yield from _seed_fixes_noise(campaign, point))
         ):
             log.info("The simulator ignores its seed, so derivatives come from a mean model.")
-            self.differentiates = False
+            self._differentiates = False
             return
         try:
-            found = simulated_derivatives(self._problem, campaign, round_number, point, spare)
+            found = yield from simulated_derivatives(problem, campaign, round_number, point, spare)
         except SbiError as error:
-            if self._derivatives is None:
+            if self.derivatives is None:
                 raise
             log.warning(f"Keeping the earlier compression. {error}")
             return
-        if found:
-            self._derivatives = point, found
+        self.derivatives = found or self.derivatives
 
-    def __call__(self, data: Simulations, focus: Focus | None) -> Summaries:
+    def __call__(
+        self, data: Simulations, focus: Focus | None, memory: SummaryMemory | None
+    ) -> Summaries:
         problem, far = self._problem, remoteness(focus, data.theta)
-        is_white = problem.noise_is_declared
-        if not self.compresses:
+        is_white = bool(problem.declared)
+        if not self._compresses:
             linear = self._whole_vector(data)
             known = self._theory_model(data, linear, far)
             return Summaries(linear, linear, data, linear(data.draws), is_white, known)
 
         noise, draws = compression_noise(problem, data, far)
-        point = focus.peak if focus else problem.compression.fiducial
-        point = point if self._held_point is None else self._held_point
-        if self._derivatives:
-            point, found = self._derivatives
-            compression = ScoreCompression(
-                point, found.mean, found.jacobian, noise, problem.prior.std
-            )
-        elif problem.has_theory:
-            white = noise.whiten(data.theory)
-            self._model = fit_vector_model(problem.prior, data.theta, white, far, self._model)
-            compression = modelled_compression(self._model, problem.prior, point, noise)
-        else:
-            model, draws = self._noisy_mean(data, draws, noise, far)
+        point, model = focus.peak if focus else problem.compression.fiducial, None
+        if self.holds_its_point and memory and memory.point is not None:
+            point = memory.point
+        if self.derivatives:
+            compression = self.derivatives.compression(noise, problem.prior)
+        elif data.theory.size:
+            white, start = noise.whiten(data.theory), memory.model if memory else None
+            model = fit_vector_model(problem.prior, data.theta, white, far, start)
             compression = modelled_compression(model, problem.prior, point, noise)
-        self.compression = compression
-
-        linear = self._scores(compression, data, far)
+        else:
+            mean, draws = self._noisy_mean(data, draws, noise, far)
+            compression = modelled_compression(mean, problem.prior, point, noise)
+        linear, point = self._scores(compression, data, far), compression.fiducial
         known = self._theory_model(data, linear, far)
-        if known is None and (problem.has_theory or self._derivatives):
-            if (
-                not problem.has_theory
-            ):  # the derivatives are exact, but their mean is one noisy draw
-                near = far <= np.median(far)
-                slope = (data.theta[near] - point) @ compression.jacobian
-                compression = replace(compression, mean=np.mean(draws[near, 0] - slope, axis=0))
+        if known is None and data.theory.size:
             known = compression.linear_prediction(linear)
+        elif known is None and self.derivatives:  # they are exact, but their mean is a noisy draw
+            near = far <= np.median(far)
+            slope = (data.theta[near] - point) @ compression.jacobian
+            centred = replace(compression, mean=np.mean(draws[near, 0] - slope, axis=0))
+            known = centred.linear_prediction(linear)
         discarded = None if self._scores_only else Discarded.by(linear, noise)
-        return Summaries(linear, linear, data, linear(draws), is_white, known, discarded)
+        memory = SummaryMemory(point, model)
+        return Summaries(
+            linear, linear, data, linear(draws), is_white, known, discarded, compression, memory
+        )
 
     def _scores(
         self, compression: ScoreCompression, data: Simulations, far: Array
     ) -> LinearSummary:
         problem, noise = self._problem, compression.noise
-        if self._scores_only or not problem.has_theory:
+        if self._scores_only or not data.theory.size:
             choices = problem.compression
             return compression.summary("moped", choices.keep, choices.nuisance)
         scores = compression.directions()
@@ -164,8 +173,8 @@ class Summariser:
     def _whole_vector(self, data: Simulations) -> LinearSummary:
         """Every point, in units near its noise, less any that repeat others or never change."""
         problem, size = self._problem, len(self._problem.observation)
-        if problem.noise and problem.noise_is_declared:
-            return LinearSummary(problem.noise.weights_for(np.eye(size)), problem.observation)
+        if law := problem.declared:
+            return LinearSummary(law.gaussian.weights_for(np.eye(size)), problem.observation)
         rows = data.draws.reshape(-1, size)
         varies = np.ptp(rows, axis=0) > 1e-12 * np.abs(rows).max(axis=0)
         if not varies.any():
@@ -182,7 +191,7 @@ class Summariser:
         self, data: Simulations, transform: LinearSummary, far: Array
     ) -> BatchFunction | None:
         """With one draw for each point, the learner must not see the noise-free vectors."""
-        if not self._problem.has_theory or self._problem.draws == 1:
+        if not data.theory.size or self._noise.count == 1:
             return None
         return fit_vector_model(self._problem.prior, data.theta, transform(data.theory), far)
 
@@ -198,8 +207,10 @@ class Summariser:
         return lambda theta: model(prior.standardise(theta)), draws
 
 
-def _seed_fixes_noise(campaign: Campaign, point: Array) -> bool:
-    first, second = campaign.simulate(0, f"{MATCHED} repeat", lambda: np.array([point, point]))
+def _seed_fixes_noise(campaign: Campaign, point: Array) -> Plan[bool]:
+    first, second = yield from campaign.simulate(
+        0, f"{MATCHED} repeat", lambda: np.array([point, point])
+    )
     if first.draws is None or second.draws is None:
         return False
     return np.allclose(first.draws[0], second.draws[0], rtol=1e-8, atol=0)

@@ -35,7 +35,7 @@ class DegradedCompression:
         suppression: float,
     ) -> None:
         study.require_fixed_covariance()
-        columns, noise, seed = study.columns, study.problem.noise, study.settings.seed
+        columns, noise, seed = study.columns, study.problem.gaussian, study.settings.seed
         assert noise
         self._study, self._quantity = study, columns.quantity(quantity)
         self._shown = columns.named(show or [*columns.headline, self._quantity])

@@ -4,14 +4,22 @@ All its problems have two parameters and three data points, so each network comp
 """
 
 import functools
+import itertools
+import shutil
+from unittest import mock
 
 import numpy as np
 import pytest
 from scipy import stats
 
 from sbi_sampler import infer, load
+from sbi_sampler.inference import rounds
+from sbi_sampler.methods.choose import LEARNERS
 
-METHODS = ["nle", "npe", "nre", "nje", "linear"]
+METHODS = list(LEARNERS)
+# The paper's flows learn everything from one noisy draw each, so they need more.
+BUDGETS = dict.fromkeys(METHODS, 1000) | {"paper": 3000}
+REANALYSING = [method for method in METHODS if method != "paper"]
 BOX = [(-2, 2), (-2, 2)]
 PRIOR = {"a": BOX[0], "b": BOX[1]}
 TRUTHS = np.array([[0.4, -0.3], [-1.5, 1.0], [1.9, -1.9], [1.2, 1.7]])
@@ -45,19 +53,36 @@ def amortised(method):
 
 
 @pytest.mark.parametrize("method", METHODS)
-def test_rounds_find_a_posterior_that_the_prior_cuts(method, exact, distance):
+def test_rounds_find_a_posterior_that_the_prior_cuts(
+    method, exact, distance, width_error, tmp_path
+):
     bend = bend_for(method)
     data = mean(np.array([1.7, -1.9]), bend) + NOISE
 
+    budget, calls = BUDGETS[method], itertools.count(1)
+
     def simulator(theta, rng):
+        if next(calls) == budget - 10:  # as a kill would leave it
+            shutil.copytree(tmp_path / "run", tmp_path / "killed")
         return mean(theta, bend) + rng.standard_normal(3)
 
-    posterior = infer(PRIOR, simulator, data, method=method, simulations=1000, samples=3000)
+    def run(name):
+        options = {"method": method, "simulations": budget, "samples": 3000, "report": False}
+        with mock.patch.object(rounds, "learn_posterior", wraps=rounds.learn_posterior) as fits:
+            return infer(PRIOR, simulator, data, folder=tmp_path / name, **options), fits.call_count
+
+    posterior, _ = run("run")
+    for name, rounds_to_learn in (("killed", 1), ("run", 0)):
+        resumed, fits = run(name)
+        assert (fits, resumed.verdict) == (rounds_to_learn, posterior.verdict)
+        np.testing.assert_array_equal(resumed.samples, posterior.samples)
+
     right = exact(data, bend)
     assert len(posterior.rounds) > 2
     assert np.abs(posterior.samples).max() <= 2
     assert np.mean(right[:, 1] < -1.9) > 0.1  # the posterior is piled against this edge
     assert distance(posterior.samples, right) < 0.08
+    assert width_error(posterior.samples, right) < 0.12
 
     if method in ("npe", "nre"):
         assert posterior.evidence is None
@@ -68,8 +93,8 @@ def test_rounds_find_a_posterior_that_the_prior_cuts(method, exact, distance):
         assert abs(posterior.evidence.log_z - log_z) < 3 * posterior.evidence.log_z_error < 1.5
 
 
-@pytest.mark.parametrize("method", METHODS)
-def test_stored_simulations_from_an_unknown_proposal(method, exact, distance):
+@pytest.mark.parametrize("method", REANALYSING)
+def test_stored_simulations_from_an_unknown_proposal(method, exact, distance, width_error):
     bend, rng = bend_for(method), np.random.default_rng(1)
     data = mean(TRUTHS[0], bend) + NOISE
     crowd = rng.normal([0.8, 0.1], 0.45, (500, 2)).clip(-2, 2)
@@ -81,19 +106,21 @@ def test_stored_simulations_from_an_unknown_proposal(method, exact, distance):
     density = 0.2 / 16 + stats.norm.pdf(right, [0.8, 0.1], 0.45).prod(axis=1)
     uncorrected = rng.choice(right, 3000, p=density / density.sum())
     assert distance(posterior.samples, right) < 0.06 < 0.15 < distance(uncorrected, right)
+    assert width_error(posterior.samples, right) < 0.1
 
 
-@pytest.mark.parametrize("method", METHODS)
-def test_an_amortised_model_answers_across_the_prior(method, exact, distance):
+@pytest.mark.parametrize("method", REANALYSING)
+def test_an_amortised_model_answers_across_the_prior(method, exact, distance, width_error):
     model, bend = amortised(method).model, bend_for(method)
     for data in mean(TRUTHS, bend) + NOISE:
         rows = model.sample(data, 3000)
         assert rows.shape == (3000, 2)
         assert np.abs(rows).max() <= 2
         assert distance(rows, exact(data, bend)) < 0.08
+        assert width_error(rows, exact(data, bend)) < 0.12
 
 
-@pytest.mark.parametrize("method", METHODS)
+@pytest.mark.parametrize("method", REANALYSING)
 def test_a_model_is_the_same_when_loaded_and_when_traced(method, tmp_path):
     import tensorflow as tf
 

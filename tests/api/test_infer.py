@@ -46,6 +46,10 @@ def test_existing_simulations_that_miss_the_posterior():
     ("changes", "message"),
     [
         ({"observation": [0, np.nan]}, "nan at index 1"),
+        ({"observation": np.ma.masked_values([0, -999], -999)}, "index 1 .* masked"),
+        ({"covariance": np.ma.masked_values([[1, 0], [0, 9]], 9)}, "holds a NaN"),
+        ({"workers": 0}, "`workers` must be"),
+        ({"stage": "train"}, "sampler only"),
         ({"observation": [0, 0, 0], "covariance": np.eye(3)}, "has 2 points, but the observation"),
         ({"covariance": np.eye(3)}, "3 x 3, but there are 2 points"),
         ({"covariance": [[1, 2], [2, 1]]}, "not positive definite"),

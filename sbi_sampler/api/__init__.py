@@ -1,0 +1,1 @@
+"""The way in from Python: `infer`, with a function in place of a pipeline."""

@@ -1,0 +1,1 @@
+"""Write chains in CosmoSIS's formats, without ever losing an earlier one."""
