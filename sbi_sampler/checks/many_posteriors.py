@@ -12,6 +12,7 @@ import numpy as np
 from scipy import special
 
 from sbi_sampler.core.arrays import Array
+from sbi_sampler.sampling.tempering import KEPT_FRACTION, effective_size, next_beta, resample
 
 # Observation numbers and points, a row each, give the log-prior and the log-likelihood.
 type LogDensities = Callable[[Array, Array], tuple[Array, Array]]
@@ -21,7 +22,6 @@ _WANTED_SIZE = 50.0  # effective draws of the median observation
 _MOST_DRAWS, _MOST_NUMBERS = 3000, 40_000  # of each observation
 _SWEEPS = 4
 _MOST_STAGES = 20
-_KEPT_FRACTION = 0.4
 _DEGREES_OF_FREEDOM = 10.0
 
 
@@ -35,7 +35,7 @@ class Draws:
 
     @property
     def effective_size(self) -> float:
-        return _effective_size(self.weights)
+        return float(np.median(effective_size(self.weights)))
 
 
 def draw_posteriors(
@@ -56,15 +56,11 @@ def draw_posteriors(
 
     first = weighed(proposals.sample(_DRAWS, rng))
     parts = [weighed(truths[:, None]), first]
-    wanted = _DRAWS * _WANTED_SIZE / _effective_size(special.softmax(first[1], axis=1))
+    wanted = _DRAWS * _WANTED_SIZE / np.median(effective_size(special.softmax(first[1], axis=1)))
     if (more := int(min(wanted, _MOST_DRAWS, _MOST_NUMBERS / size)) - _DRAWS) > 0:
         parts.append(weighed(proposals.sample(more, rng)))
     points, log_weights, log_density = (np.concatenate(p, 1) for p in zip(*parts, strict=True))
     return Draws(points, special.softmax(log_weights, axis=1), log_density)
-
-
-def _effective_size(weights: Array) -> float:
-    return float(np.median(1 / np.sum(weights**2, axis=1)))
 
 
 class _Proposals:
@@ -103,11 +99,9 @@ def _anneal(
         rows = np.flatnonzero(betas < 1)
         if not len(rows):
             break
-        steps = _steps(values[1, rows], 1 - betas[rows])
-        betas[rows] = np.where(steps < 1 - betas[rows], betas[rows] + steps, 1.0)
-        cumulative = special.softmax(steps[:, None] * values[1, rows], axis=1).cumsum(axis=1)
-        marks = (np.arange(particles) + 0.5) / particles
-        chosen = np.array([np.searchsorted(row, marks) for row in cumulative])
+        following = next_beta(values[1, rows], betas[rows], 1.0, KEPT_FRACTION * particles)
+        weights = special.softmax((following - betas[rows])[:, None] * values[1, rows], axis=1)
+        betas[rows], chosen = following, np.array([resample(row, particles) for row in weights])
         here, at_here = points[rows[:, None], chosen], values[:, rows[:, None], chosen]
 
         for sweep in range(_SWEEPS):
@@ -127,12 +121,3 @@ def _anneal(
             at_here = np.where(accept, at_there, at_here)
         points[rows], values[:, rows] = here, at_here
     return points
-
-
-def _steps(log_likelihoods: Array, longest: Array) -> Array:
-    """The longest step in temperature, on a grid, that leaves each row enough weight."""
-    grid = longest[:, None] * np.exp(-np.arange(0, 30, 0.25))
-    weights = special.softmax(grid[..., None] * log_likelihoods[:, None], axis=-1)
-    enough = 1 / np.sum(weights**2, axis=-1) >= _KEPT_FRACTION * log_likelihoods.shape[1]
-    enough[:, -1] = True
-    return grid[np.arange(len(grid)), enough.argmax(axis=1)]

@@ -9,9 +9,11 @@ import numpy as np
 from scipy import special
 
 from sbi_sampler.core.arrays import Array
+from sbi_sampler.core.linalg import normal_log_prob
 from sbi_sampler.core.target import Target
 from sbi_sampler.sampling import smc
 from sbi_sampler.sampling.mixture import StudentMixture
+from sbi_sampler.sampling.tempering import effective_size, next_beta, resample
 
 _MOST_STAGES = 30
 _MOST_SIZE, _MOST_DIMENSIONS = 10_000, 24
@@ -35,46 +37,32 @@ def _importance_draws(target: Target, size: int, rng: np.random.Generator) -> Ar
     dimensions, beta = len(target.prior), 0.0
     batch, enough = max(1000, 100 * dimensions), max(200, 20 * dimensions)
     points = fresh = rng.standard_normal((batch, dimensions))
-    values, log_priors = np.empty(0), _log_normal(points)
+    values, log_priors = np.empty(0), normal_log_prob(points)
     log_proposals = log_priors + np.log(batch)
     mixtures: list[tuple[StudentMixture, float]] = []
     for _ in range(_MOST_STAGES):
         values = np.r_[values, target.log_likelihood(target.prior.from_normal(fresh))]
         values = np.where(np.isfinite(values), values, -1e30)
-        beta = _next_beta(log_priors - log_proposals, values, beta, enough)
+        log_weights = log_priors - log_proposals + beta * values
+        beta = float(next_beta(values, beta, 1.0, enough, log_weights=log_weights))
         weights = special.softmax(log_priors - log_proposals + beta * values)
-        if beta == 1 and 1 / np.sum(weights**2) >= max(1.2 * size, 2 * enough):
-            return target.prior.from_normal(points[_resample(weights, size, rng)])
+        if beta == 1 and effective_size(weights) >= max(1.2 * size, 2 * enough):
+            rows = rng.permutation(resample(weights, size, rng.random()))
+            return target.prior.from_normal(points[rows])
         if len(points) > _MOST_DRAWS_A_ROW * max(size, batch):
             break
 
         weights = np.minimum(weights, 1 / enough)  # no single point may draw a component to itself
-        chosen = _resample(weights, round(1.5 * weights.sum() ** 2 / np.sum(weights**2)), rng)
+        chosen = resample(weights, int(1.5 * effective_size(weights)), rng.random())
         if len(np.unique(chosen)) < 2 * dimensions + 2:
             break
         mixture = StudentMixture.fit(points[chosen], rng)
         count = max(batch, round(_GROWTH * len(points)) * (beta == 1))
         fresh = mixture.sample(count, rng)
-        terms = [_log_normal(fresh) + np.log(batch), *(m.log_prob(fresh) + n for m, n in mixtures)]
-        points, log_priors = np.vstack([points, fresh]), np.r_[log_priors, _log_normal(fresh)]
+        at_fresh = normal_log_prob(fresh)
+        terms = [at_fresh + np.log(batch), *(m.log_prob(fresh) + n for m, n in mixtures)]
+        points, log_priors = np.vstack([points, fresh]), np.r_[log_priors, at_fresh]
         log_proposals = np.r_[log_proposals, special.logsumexp(terms, axis=0)]
         log_proposals = np.logaddexp(log_proposals, mixture.log_prob(points) + np.log(count))
         mixtures.append((mixture, np.log(count)))
     return None
-
-
-def _next_beta(log_ratios: Array, values: Array, beta: float, enough: int) -> float:
-    """About the highest at which the weights are worth `enough` draws."""
-    for step in np.exp(-np.arange(0, 40, 0.4)) if beta < 1 else ():
-        following = 1.0 if step == 1 else beta + (1 - beta) * float(step)
-        if np.sum(special.softmax(log_ratios + following * values) ** 2) <= 1 / enough:
-            return following
-    return beta
-
-
-def _log_normal(points: Array) -> Array:
-    return -(np.sum(points**2, axis=1) + points.shape[1] * np.log(2 * np.pi)) / 2
-
-
-def _resample(weights: Array, size: int, rng: np.random.Generator) -> Array:
-    return rng.permutation(smc._resample(weights, size, rng))

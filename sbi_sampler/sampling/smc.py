@@ -7,16 +7,16 @@ import logging
 from dataclasses import dataclass, replace
 
 import numpy as np
-from scipy import optimize, special
+from scipy import special
 
 from sbi_sampler.core.arrays import Array
 from sbi_sampler.core.errors import SbiError
 from sbi_sampler.core.target import Target
 from sbi_sampler.sampling.mixture import StudentMixture
+from sbi_sampler.sampling.tempering import KEPT_FRACTION, next_beta, resample
 
 log = logging.getLogger(__name__)
 
-_KEPT_FRACTION = 0.4
 _MOST_STAGES = 500
 
 
@@ -48,10 +48,12 @@ def cool(
     for _ in range(_MOST_STAGES):
         if population.beta >= beta:
             return population
-        following = _next_beta(population, beta)
+        values = population.log_likelihood[np.isfinite(population.log_likelihood)]
+        enough = KEPT_FRACTION * len(values)
+        following = float(next_beta(values, population.beta, beta, enough, least_log_share=-700))
         gains = (following - population.beta) * population.log_likelihood
         log_z = population.log_z + special.logsumexp(gains) - np.log(len(gains))
-        chosen = population.take(_resample(special.softmax(gains), len(gains), rng))
+        chosen = population.take(resample(special.softmax(gains), len(gains), rng.random()))
         chosen = replace(chosen, beta=following, log_z=log_z)
         population = _mix(target, chosen, rng, memory=0.25, most_sweeps=40)[0]
     raise SbiError("The learned likelihood is too sharp to sample.")
@@ -61,8 +63,8 @@ def independent_draws(
     target: Target, population: Population, size: int, rng: np.random.Generator
 ) -> Population:
     """`size` rows, moved until they have forgotten the particles that they were copied from."""
-    count = len(population.theta)
-    copies = population.take(rng.permutation(_resample(np.full(count, 1 / count), size, rng)))
+    rows = resample(np.ones(len(population.theta)), size, rng.random())
+    copies = population.take(rng.permutation(rows))
     # Two copies of a particle end up correlated by the square of this memory.
     memory = max(0.08, 3.5 / np.sqrt(size))
     draws, mixed = _mix(target, copies, rng, memory, most_sweeps=400)
@@ -119,24 +121,6 @@ def _evaluate(target: Target, normal: Array, beta: float) -> Population:
     theta = target.prior.from_normal(normal)
     values = target.log_likelihood(theta)
     return Population(normal, theta, np.where(np.isfinite(values), values, -np.inf), beta)
-
-
-def _next_beta(population: Population, beta: float) -> float:
-    values = population.log_likelihood[np.isfinite(population.log_likelihood)]
-
-    def surplus(log_step: float) -> float:
-        weights = special.softmax(np.exp(log_step) * values)
-        return float(1 / np.sum(weights**2) - _KEPT_FRACTION * len(values))
-
-    longest = np.log(beta - population.beta)
-    if surplus(longest) >= 0:
-        return beta
-    return population.beta + float(np.exp(optimize.brentq(surplus, -700, longest, xtol=1e-3)))
-
-
-def _resample(weights: Array, size: int, rng: np.random.Generator) -> Array:
-    cumulative = np.cumsum(weights)
-    return np.searchsorted(cumulative, (np.arange(size) + rng.random()) / size * cumulative[-1])
 
 
 def _largest_correlation(before: Population, after: Population) -> float:

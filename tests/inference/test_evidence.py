@@ -40,6 +40,7 @@ def test_the_stated_error_matches_the_scatter_on_two_curved_modes():
     target = Target(Prior({"a": (-3, 3), "b": (-2, 9)}), log_likelihood)
     found = [sampled_evidence(target, seed)[0] for seed in range(12)]
     pulls = np.array([(f.log_z - np.log(2 / 66)) / f.log_z_error for f in found])
+    assert max(f.log_z_error for f in found) < 0.006
     assert abs(pulls.mean()) < 1.2
     assert 0.5 < pulls.std() < 1.7
 
@@ -102,5 +103,7 @@ def test_the_error_grows_with_that_of_the_learned_likelihood():
         ).evidence
 
     rough, fine = run(24), run(200)
+    assert fine.log_z_error < 0.03
     assert rough.log_z_error > 5 * fine.log_z_error
-    assert abs(rough.log_z - fine.log_z) < 3 * rough.log_z_error
+    assert abs(rough.log_z - fine.log_z) < min(3 * rough.log_z_error, 0.3)
+    assert rough.log_z_error < 0.7

@@ -20,9 +20,11 @@ def on_line(log_likelihood, **options):
     return nested_sample(Target(LINE, lambda x: log_likelihood(x[:, 0])), **options)
 
 
-def assert_evidence(run, exact):
+def assert_evidence(run, exact, most_error=0.007, most_quadrature_error=0.2):
     assert abs(run.log_z - exact) < 4 * run.log_z_error + 1e-9
     assert abs(run.quadrature_log_z - exact) < 4 * run.quadrature_log_z_error + 1e-9
+    assert run.log_z_error < most_error
+    assert run.quadrature_log_z_error < most_quadrature_error
 
 
 @pytest.mark.parametrize(
@@ -37,9 +39,10 @@ def assert_evidence(run, exact):
 def test_stated_errors_match_the_scatter_of_twenty_seeds_from_one_compilation(problem, live_points):
     target = problem.target()
     runs = [nested_sample(target, live_points=live_points, seed=seed) for seed in range(20)]
-    for estimate in ("log_z", "quadrature_log_z"):
+    for estimate, most_error in (("log_z", 0.035), ("quadrature_log_z", 0.35)):
         misses = np.array([getattr(run, estimate) - problem.log_z for run in runs])
         errors = np.array([getattr(run, f"{estimate}_error") for run in runs])
+        assert errors.max() < most_error
         assert 0.5 < np.sqrt(np.mean((misses / errors) ** 2)) < 1.6
         assert abs(misses.mean()) < 3.5 * errors.mean() / np.sqrt(20)
     assert all(run.log_z_error < run.quadrature_log_z_error / 3 for run in runs)
@@ -53,7 +56,7 @@ def test_thirty_dimensions_take_several_calls_of_the_program():
     problem = nested_problems.gaussian(30)
     run = nested_sample(problem.target(), live_points=300, slices=45)
     assert len(run.theta) > 300 + 64 * 150
-    assert_evidence(run, problem.log_z)
+    assert_evidence(run, problem.log_z, most_error=0.02, most_quadrature_error=0.65)
 
 
 def test_a_narrow_mode_keeps_its_weight():
@@ -115,7 +118,7 @@ def test_anesthetic_agrees_on_the_error_and_gives_the_divergence():
 
 
 def test_estimates_that_disagree_are_reported(caplog, monkeypatch):
-    monkeypatch.setattr(nested, "bridge_evidence", lambda *_: (5.0, 0.01))
+    monkeypatch.setattr(nested, "sharpened_evidence", lambda *_: (5.0, 0.01))
     on_line(lambda x: -x)
     assert "disagree" in caplog.text
 

@@ -10,7 +10,7 @@ from sbi_sampler.core.errors import SbiError
 from sbi_sampler.core.seeds import derive_seed, generator
 from sbi_sampler.core.target import Target
 from sbi_sampler.core.tensorflow import start_tensorflow
-from sbi_sampler.sampling.nested.bridge import bridge_evidence
+from sbi_sampler.sampling.nested.bridge import sharpened_evidence
 from sbi_sampler.sampling.nested.run import NestedRun
 from sbi_sampler.sampling.nested.weights import Quadrature
 
@@ -60,7 +60,7 @@ def nested_sample(
     quadrature = Quadrature(values, birth, family.astype(int), len(excluded))
     best = classic = quadrature.log_z, quadrature.log_z_error
     if bridge_draws:
-        bridged = bridge_evidence(likelihood, normal, values, quadrature, bridge_draws, rng)
+        bridged = sharpened_evidence(likelihood, normal, values, quadrature, bridge_draws, rng)
         best = _sharper(classic, bridged)
     return NestedRun(
         target.prior.names,
