@@ -28,6 +28,14 @@ class _Formatter(logging.Formatter):
         return f"sbi: {label}{record.getMessage()}"
 
 
+def duration(seconds: float) -> str:
+    """In the longest unit of which there are at least two."""
+    for unit, size in (("days", 86_400), ("h", 3600), ("min", 60)):
+        if seconds >= 2 * size:
+            return f"{seconds / size:,.1f} {unit}"
+    return f"{seconds:.1f} s" if seconds >= 0.1 else f"{1000 * seconds:.2g} ms"
+
+
 @contextmanager
 def progress(label: str, total: int) -> Iterator[Callable[[], object]]:
     """Gives a function to call as each item finishes."""

@@ -4,6 +4,7 @@ from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from statistics import median
 
+from sbi_sampler.core.progress import duration
 from sbi_sampler.paper.study import Study
 
 
@@ -25,7 +26,7 @@ def describe(study: Study, costs: Iterable[Cost]) -> Iterator[str]:
     steps = {cost.step: cost for cost in costs}.values()
     for cost in steps:
         work = [f"{cost.evaluations:,} evaluations"] * bool(cost.evaluations)
-        work += [f"{_duration(cost.seconds)} of learning and sampling"] * bool(cost.seconds)
+        work += [f"{duration(cost.seconds)} of learning and sampling"] * bool(cost.seconds)
         yield f"  {cost.step}: {', '.join(work) or 'done'}"
     times = [outcome.seconds for outcome in study.probe.outcomes.values() if not outcome.failure]
     each, evaluations = median(times[1:] or times), sum(cost.evaluations for cost in steps)
@@ -33,9 +34,5 @@ def describe(study: Study, costs: Iterable[Cost]) -> Iterator[str]:
     processes = f"{study.processes} process{'es' * (study.processes > 1)}"
     yield (
         f"in all: about {evaluations:,} evaluations of {each:.2g} s each, "
-        f"and roughly {_duration(seconds)} on {processes}"
+        f"and roughly {duration(seconds)} on {processes}"
     )
-
-
-def _duration(seconds: float) -> str:
-    return f"{seconds / 3600:,.1f} h" if seconds >= 7200 else f"{seconds / 60:.1f} min"

@@ -15,6 +15,7 @@ from threadpoolctl import threadpool_limits
 
 from sbi_sampler.core.errors import SbiError
 from sbi_sampler.core.options import require_known
+from sbi_sampler.core.progress import duration
 from sbi_sampler.core.storage.files import replacing
 from sbi_sampler.core.target import Target
 from sbi_sampler.inference.posterior import Posterior
@@ -96,7 +97,7 @@ def _template() -> jinja2.Template:
         trim_blocks=True,
         lstrip_blocks=True,
     )
-    environment.filters |= {"symbol": _symbol, "duration": _duration, "count": "{:,}".format}
+    environment.filters |= {"symbol": _symbol, "duration": duration, "count": "{:,}".format}
     environment.tests["finite"] = lambda value: value is not None and math.isfinite(value)
     return environment.get_template("report.html")
 
@@ -109,13 +110,6 @@ def _times(record: RunRecord) -> dict[str, float]:
     if record.result and record.result.closing_seconds is not None:
         times["Sampling, evidence and checks"] = record.result.closing_seconds
     return times
-
-
-def _duration(seconds: float) -> str:
-    for unit, size in (("days", 86400), ("h", 3600), ("min", 60)):
-        if seconds >= 2 * size:
-            return f"{seconds / size:,.1f} {unit}"
-    return f"{seconds:.1f} s" if seconds >= 0.1 else f"{1000 * seconds:.2g} ms"
 
 
 def _symbol(label: str) -> Markup:

@@ -2,10 +2,10 @@
 
 import numpy as np
 import pytest
+from scipy import stats
 
 from sbi_sampler.core.seeds import generator
-from sbi_sampler.paper.figures.figure5 import suppressed, wishart_draw
-from sbi_sampler.simulation.noise import GaussianNoise
+from sbi_sampler.paper.figures.figure5 import suppressed
 from tests.paper.linear_module import COVARIANCE, PRECISION, SLOPES, exact_posterior
 
 MOCKS = "--grid 2 --batch 60 --rows 2000"
@@ -61,7 +61,7 @@ def test_recompression_wins_back_what_the_fiducial_point_loses(project):
 
 def test_figure_5_widens_the_posterior_as_each_covariance_should(linear):
     wishart, damped = linear.numbers(5, "--wishart 22")["against_the_true_covariance"].values()
-    drawn = wishart_draw(GaussianNoise(COVARIANCE), 22, generator(0, "wishart", 22))
+    drawn = stats.wishart(22, COVARIANCE / 22).rvs(random_state=generator(0, "wishart", 22))
     for found, covariance in ((wishart, drawn), (damped, suppressed(COVARIANCE, 10))):
         expected = width_ratios(SLOPES @ np.linalg.inv(covariance))
         assert ratios_in(found) == pytest.approx(expected, rel=0.07)

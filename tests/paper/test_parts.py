@@ -1,12 +1,10 @@
 import numpy as np
 import pytest
-from scipy import stats
 
 from sbi_sampler.core.priors import Prior
 from sbi_sampler.paper.columns import OMEGA_M, S_8, SIGMA_8, Columns
 from sbi_sampler.paper.comparison import divergence_by_chance, gaussian_divergence
-from sbi_sampler.paper.figures.figure5 import suppressed, wishart_draw
-from sbi_sampler.simulation.noise import GaussianNoise
+from sbi_sampler.paper.figures.figure5 import suppressed
 
 COSMOLOGY = "cosmological_parameters--"
 KIDS = [
@@ -37,14 +35,6 @@ def test_s8_and_sigma_8_are_computed_from_each_other():
     given = {COSMOLOGY + "s_8_input": table[S_8], OMEGA_M: table[OMEGA_M]}
     assert columns_of(given).completed(given)[SIGMA_8] == pytest.approx(0.4)
     assert columns_of(["x--y", SIGMA_8]).quantity(None) == SIGMA_8
-
-
-def test_wishart_draws_have_its_mean_and_variance():
-    covariance, rng = np.array([[2.0, 0.9], [0.9, 1.0]]), np.random.default_rng(0)
-    draws = np.array([wishart_draw(GaussianNoise(covariance), 5, rng) for _ in range(3000)])
-    exact = stats.wishart(5, covariance / 5)
-    assert draws.mean(axis=0) == pytest.approx(exact.mean(), rel=0.05)
-    assert draws.var(axis=0) == pytest.approx(exact.var(), rel=0.12)
 
 
 def test_suppression_goes_by_the_distance_from_the_diagonal():

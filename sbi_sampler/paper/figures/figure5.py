@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 import numpy as np
+from scipy import stats
 
 from sbi_sampler.core.arrays import Array
 from sbi_sampler.core.errors import SbiError
@@ -15,7 +16,6 @@ from sbi_sampler.paper.figures.drawing import Finding, corner
 from sbi_sampler.paper.runs import ActiveRun, Reanalysis, Scores
 from sbi_sampler.paper.simulations import Linearisation
 from sbi_sampler.paper.study import Study
-from sbi_sampler.simulation.noise import GaussianNoise
 
 _PAPERS_FREEDOM, _PAPERS_POINTS = (1000, 312), 270
 _MOST_FREEDOM = 10**9
@@ -50,7 +50,10 @@ class DegradedCompression:
                     f"{noise.size:,} data points, not {freedom:,}."
                 )
             draw = functools.partial(
-                wishart_draw, noise, freedom, generator(seed, "wishart", freedom)
+                stats.wishart.rvs,
+                freedom,
+                noise.covariance / freedom,
+                random_state=generator(seed, "wishart", freedom),
             )
             choices.append(Scores(slopes, f"Wishart, {freedom:,} degrees", draw))
         damped = functools.partial(suppressed, noise.covariance, suppression)
@@ -75,14 +78,6 @@ class DegradedCompression:
         }
         lines = [f"{name}: {in_words(columns, self._quantity)}" for name, columns in found.items()]
         return Finding(corner(self._study, tables, self._shown), numbers, lines)
-
-
-def wishart_draw(noise: GaussianNoise, freedom: int, rng: np.random.Generator) -> Array:
-    """A covariance as `freedom` draws of the noise would estimate it, by Bartlett's method."""
-    factor = np.tril(rng.standard_normal((noise.size, noise.size)), -1)
-    factor += np.diag(np.sqrt(rng.chisquare(freedom - np.arange(noise.size))))
-    rows = noise.colour(factor.T)
-    return rows.T @ rows / freedom
 
 
 def suppressed(covariance: Array, base: float) -> Array:
