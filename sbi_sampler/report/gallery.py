@@ -100,8 +100,7 @@ def _plans(record: RunRecord) -> Iterator[tuple[str, Plan]]:
 def _of_rounds(record: RunRecord) -> Iterator[tuple[str, Plan]]:
     rounds = record.rounds
     if len(rounds) < 2:
-        is_lost = record.result and not rounds
-        yield "rounds", _no_record("rounds") if is_lost else "It takes two rounds to compare any."
+        yield "rounds", "It takes two rounds to compare any."
         return
     by_round = figures.widths_by_round if record.is_blind else figures.posterior_by_round
     yield "rounds", lambda: by_round(record)
@@ -127,8 +126,4 @@ def _of_checks(record: RunRecord) -> Iterator[tuple[str, Plan]]:
         if check in not_run:
             yield name, f"This check did not run: {not_run[check]}."
         else:
-            yield name, drawn.get(name, _no_record("figures for this check"))
-
-
-def _no_record(what: str) -> str:
-    return f"The run recorded no {what}."
+            yield name, drawn.get(name, "The run recorded no figures for this check.")

@@ -8,6 +8,7 @@ import shutil
 import numpy as np
 import pytest
 
+from sbi_sampler.core.errors import SbiError
 from sbi_sampler.report import figures, page
 from sbi_sampler.runs.folder import claim
 from sbi_sampler.runs.recorded_run import recorded_run, saved_target
@@ -119,13 +120,30 @@ def test_a_blind_report_shows_no_value(toy, folder, monkeypatch):
     assert axes.get_ylabel() == "residual / noise"
 
 
-def test_a_run_from_before_records_is_reported_from_its_chain(folder, command):
-    for name in ("result.npz", "model.npz", "chain.txt"):
-        (folder / name).unlink()
+@pytest.mark.parametrize("left", ["chain.txt", "chain.sbi/chain.txt", "chain.sbi/model.npz"])
+def test_a_finished_run_without_its_record_is_to_be_run_again(folder, command, left):
+    for name in {"chain.txt", "chain.sbi/chain.txt", "chain.sbi/model.npz"} - {left}:
+        (folder.parent / name).unlink()
+    (folder / "result.npz").unlink()
+    status, _, err = command("report", folder)
+    assert status == 1 and "Run its command again" in err and err.count("\n") == 1
+
+
+@pytest.mark.parametrize("has_store", [True, False])
+def test_a_run_is_reported_without_any_chain(toy, folder, has_store):
+    for path in (toy.chain, folder / "chain.txt"):
+        path.unlink()
+    if not has_store:
+        shutil.rmtree(folder / "store")
+    record = recorded_run(folder, None)
+    assert "after 70 simulations" in record.result.verdict and not record.is_blind
+    assert saved_target(folder, record) is not None
+
+
+def test_without_its_model_the_best_fit_is_said_to_be_rough(folder, command):
+    (folder / "model.npz").unlink()
     assert command("report", folder)[0] == 0
-    text = text_of(folder / "report.html")
-    assert drawn(folder / "report.html") == {"corner", "simulations"}
-    assert "after 70 simulations" in text and "are rough" in text and "modules = toy" in text
+    assert "are rough" in text_of(folder / "report.html")
     assert joint_quotes(folder / "report.html")[:2, 0] == pytest.approx(EXACT_MEAN, abs=0.02)
 
 
@@ -148,10 +166,13 @@ def test_another_stores_record_and_chain_are_never_shown(repo, folder, command):
     assert saved_target(folder, recorded_run(folder, False)) is None
 
 
-def test_a_damaged_record_gives_way_to_the_chain(folder):
+def test_a_damaged_record_is_mended_by_running_again(toy, folder):
     (folder / "result.npz").write_bytes(b"PK")
-    record = recorded_run(folder, None)
-    assert not record.rounds and len(record.result.diagnostics.checks) >= 4
+    with pytest.raises(SbiError, match="Run its command again"):
+        recorded_run(folder, None)
+    toy.call(*RUN, **FAULT)
+    assert len(recorded_run(folder, None).result.diagnostics.checks) >= 4
+    assert not toy.calls()
 
 
 def test_a_fault_in_the_report_costs_neither_the_chain_nor_the_verdict(toy, folder, monkeypatch):
