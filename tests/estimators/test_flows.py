@@ -1,3 +1,5 @@
+from dataclasses import replace
+
 import numpy as np
 import pytest
 from scipy import stats
@@ -7,16 +9,14 @@ from sbi_sampler.core.tensorflow import start_tensorflow
 from sbi_sampler.estimators.flows.ensemble import member_log_probs
 from sbi_sampler.estimators.flows.examples import Examples
 from sbi_sampler.estimators.flows.maf import StackedMaf
+from sbi_sampler.estimators.flows.trainers import trainer_for
 
 FLOW = StackedMaf.random(2, 1, (1, 2, 2), np.random.default_rng(0), shaped=True)
 
 
 @pytest.fixture(scope="module")
 def trainer():
-    device = start_tensorflow("cpu")
-    from sbi_sampler.estimators.flows.trainer import Trainer
-
-    return Trainer(FLOW, device)
+    return trainer_for(FLOW, "cpu")
 
 
 @pytest.fixture(scope="module")
@@ -95,6 +95,16 @@ def test_tensorflow_and_numpy_give_one_density(trainer, perturbed):
     x, conditions = np.split(np.random.default_rng(0).normal(size=(300, 3)), [2], axis=1)
     traced = tf.function(lambda *rows: member_log_probs(FLOW, perturbed, *rows))(x, conditions)
     np.testing.assert_allclose(traced, member_log_probs(FLOW, perturbed, x, conditions), atol=1e-4)
+
+
+def test_only_equal_networks_share_a_trainer(trainer):
+    def flow(seed=0, **changes):
+        rng = np.random.default_rng(seed)
+        return replace(StackedMaf.random(2, 1, (1, 2, 2), rng, shaped=True), **changes)
+
+    assert trainer_for(flow(), "cpu") is trainer
+    for other in (flow(seed=3), flow(shaped=False), flow(hidden=8), flow(conditions=2)):
+        assert trainer_for(other, "cpu") is not trainer
 
 
 def test_asking_for_an_absent_gpu_is_an_error():

@@ -1,23 +1,19 @@
 """What the posterior, ratio and joint estimators share: their rows, inputs and training."""
 
-import functools
 from collections.abc import Callable
 from dataclasses import dataclass, replace
-from typing import TYPE_CHECKING, Protocol
+from typing import Protocol
 
 import numpy as np
 
 from sbi_sampler.core.arrays import Array, Tensor, namespace_of
-from sbi_sampler.core.tensorflow import start_tensorflow
 from sbi_sampler.estimators.flows.ensemble import Ensemble, member_log_probs
 from sbi_sampler.estimators.flows.examples import Examples
 from sbi_sampler.estimators.flows.layers import squashed
+from sbi_sampler.estimators.flows.trainers import trainer_for
 from sbi_sampler.estimators.flows.weights import StackedDensity
 from sbi_sampler.estimators.regression.linear_fit import LinearFit, fit_linear
 from sbi_sampler.estimators.residuals.independent_axes import with_independent_axes
-
-if TYPE_CHECKING:
-    from sbi_sampler.estimators.flows.trainer import Trainer
 
 MEMBERS = 4
 _LEAST_LOG = -1e30
@@ -85,13 +81,12 @@ class Training:
         self, design: Design, dimensions: int, examples: Examples, rate: float, cost: int = 1
     ) -> Ensemble:
         """`cost` is that of a step, relative to the cheapest objective's."""
-        sizes = dimensions, examples.conditions.shape[1]
-        network, objective = design(*sizes)
+        network, objective = design(dimensions, examples.conditions.shape[1])
         weights = network.initial_weights(self.rng)
         start = Ensemble(network, weights, np.full(network.members, 1 / network.members))
         if not self.steps:
             return start
-        trained = _compiled(design, *sizes, self.device).train(
+        trained = trainer_for(objective, self.device).train(
             weights,
             examples,
             self.rng,
@@ -110,14 +105,6 @@ class Training:
 
 def simpler_unless_worse(simpler: Ensemble, richer: Ensemble) -> Ensemble:
     return richer if np.nansum(richer.held_out - simpler.held_out) >= _LEAST_GAIN else simpler
-
-
-@functools.lru_cache(maxsize=8)
-def _compiled(design: Design, dimensions: int, conditions: int, device: str) -> Trainer:
-    name = start_tensorflow(device)
-    from sbi_sampler.estimators.flows.trainer import Trainer
-
-    return Trainer(design(dimensions, conditions)[1], name)
 
 
 def consensus(member_log_probs: Tensor, shares: Array) -> Tensor:

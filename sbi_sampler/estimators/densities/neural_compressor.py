@@ -1,20 +1,16 @@
 """Learned summaries, for information that lies outside the mean."""
 
 from dataclasses import dataclass, replace
-from typing import TYPE_CHECKING
 
 import numpy as np
 from scipy import linalg
 
 from sbi_sampler.core.arrays import Array
 from sbi_sampler.core.linalg import linear_residuals
-from sbi_sampler.core.tensorflow import start_tensorflow
 from sbi_sampler.estimators.flows.ensemble import for_each_member
 from sbi_sampler.estimators.flows.examples import Examples
 from sbi_sampler.estimators.flows.regressor import StackedRegressor
-
-if TYPE_CHECKING:
-    from sbi_sampler.estimators.flows.trainer import Trainer
+from sbi_sampler.estimators.flows.trainers import trainer_for
 
 _MEMBERS, _MOST_SUMMARIES = 3, 6
 _LEAST_SIGMAS, _LEAST_EXPLAINED, _LEAST_NEW = 4.0, 0.03, 0.1
@@ -35,25 +31,20 @@ class NeuralSummary:
         return (np.tensordot(self.shares, predictions, 1) - self.centre) @ self.axes
 
 
+@dataclass(frozen=True)
 class NeuralCompressor:
     """Predicts parameters from vectors, and keeps the predictions that hold on other rows."""
 
-    def __init__(self, device: str) -> None:
-        self._device = device
-        self._trainer: Trainer | None = None
+    device: str
 
     def fit(
         self, training: Examples, others: Examples, rng: np.random.Generator
     ) -> NeuralSummary | None:
         """`conditions` are the vectors, and `x` holds first and then second moments."""
-        device = start_tensorflow(self._device)
-        from sbi_sampler.estimators.flows.trainer import Trainer
-
         outputs = training.x.shape[1]
         network = StackedRegressor(training.conditions.shape[1], outputs, _MEMBERS)
-        self._trainer = self._trainer or Trainer(network, device)
-        weights = network.initial_weights(rng)
-        trained = self._trainer.train(weights, training, rng, learning_rate=2e-2, patience=10)
+        trainer, weights = trainer_for(network, self.device), network.initial_weights(rng)
+        trained = trainer.train(weights, training, rng, learning_rate=2e-2, patience=10)
 
         def attempt(factor: float) -> tuple[float, NeuralSummary, Array]:
             damped = network.damped(trained.weights, factor)

@@ -1,22 +1,17 @@
 """The distribution of whitened residuals: Gaussian, unless held-out rows show otherwise."""
 
-import functools
 import logging
 from dataclasses import dataclass
-from typing import TYPE_CHECKING
 
 import numpy as np
 
 from sbi_sampler.core.arrays import Array, Tensor
 from sbi_sampler.core.linalg import normal_log_prob
 from sbi_sampler.core.storage.archive import unsaved
-from sbi_sampler.core.tensorflow import start_tensorflow
 from sbi_sampler.estimators.flows.ensemble import Ensemble
 from sbi_sampler.estimators.flows.examples import Examples
 from sbi_sampler.estimators.flows.maf import StackedMaf
-
-if TYPE_CHECKING:
-    from sbi_sampler.estimators.flows.trainer import Trainer
+from sbi_sampler.estimators.flows.trainers import trainer_for
 
 log = logging.getLogger(__name__)
 
@@ -59,39 +54,33 @@ def fit_fronts(
     examples: Examples, device: str, rng: np.random.Generator, start: Scatter | None = None
 ) -> Scatter:
     """The first stage. Like the second, it is kept only if it helps."""
-    flow, trainer = _compiled(*_widths(examples), (0,) * len(_DEPTHS), device)
-    weights = flow.initial_weights(rng, _weights(start))
-    trained = trainer.train(weights, examples, rng, learning_rate=2e-2, patience=12)
+    trained = _train((0,) * len(_DEPTHS), examples, start, device, rng, rate=2e-2, patience=12)
     return _better(Scatter.gaussian(examples), trained, examples.groups)
 
 
 def fit_mades(
     examples: Examples, fronts: Scatter, device: str, rng: np.random.Generator
 ) -> Scatter:
-    flow, trainer = _compiled(*_widths(examples), _DEPTHS, device)
-    weights = flow.initial_weights(rng, _weights(fronts))
-    trained = trainer.train(weights, examples, rng, learning_rate=2e-3, patience=8)
+    trained = _train(_DEPTHS, examples, fronts, device, rng, rate=2e-3, patience=8)
     return _better(fronts, trained, examples.groups)
 
 
-@functools.lru_cache(maxsize=8)
-def _compiled(
-    dimensions: int, conditions: int, depths: tuple[int, ...], device: str
-) -> tuple[StackedMaf, Trainer]:
-    """Programs hold no weights, so later rounds and later runs share them."""
-    name = start_tensorflow(device)
-    from sbi_sampler.estimators.flows.trainer import Trainer
-
-    flow = StackedMaf.random(dimensions, conditions, depths, np.random.default_rng(0), shaped=True)
-    return flow, Trainer(flow, name)
-
-
-def _widths(examples: Examples) -> tuple[int, int]:
-    return examples.x.shape[1], examples.conditions.shape[1]
-
-
-def _weights(scatter: Scatter | None) -> Array | None:
-    return scatter.flows.weights if scatter and scatter.flows else None
+def _train(
+    depths: tuple[int, ...],
+    examples: Examples,
+    start: Scatter | None,
+    device: str,
+    rng: np.random.Generator,
+    *,
+    rate: float,
+    patience: int,
+) -> Ensemble:
+    sizes = examples.x.shape[1], examples.conditions.shape[1]
+    # The same orders in every round and run, so that they compile once.
+    flow = StackedMaf.random(*sizes, depths, np.random.default_rng(0), shaped=True)
+    weights = flow.initial_weights(rng, start.flows.weights if start and start.flows else None)
+    trainer = trainer_for(flow, device)
+    return trainer.train(weights, examples, rng, learning_rate=rate, patience=patience)
 
 
 def _better(simpler: Scatter, trained: Ensemble, groups: Array) -> Scatter:

@@ -24,7 +24,7 @@ _MOST_LOG_SCALE = 4.0
 _ASINH_2 = float(np.arcsinh(2))
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class StackedMaf:
     """Each MADE has its own order of the variables: `orders[layer]` has a row for each member.
 
@@ -59,6 +59,17 @@ class StackedMaf:
             for layer in range(max(depths))
         )
         return cls(dimensions, conditions, len(depths), orders, shaped, max(hidden, 2 * dimensions))
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, StackedMaf) and self._structure == other._structure
+
+    def __hash__(self) -> int:
+        return hash(self._structure)
+
+    @property
+    def _structure(self) -> tuple:
+        orders = tuple(tuple(layer.flat) for layer in self.orders)
+        return self.dimensions, self.conditions, self.members, orders, self.shaped, self.hidden
 
     @functools.cached_property
     def _masks(self) -> dict[str, Array]:

@@ -2,7 +2,7 @@
 
 import itertools
 import math
-from collections.abc import Mapping
+from collections.abc import Hashable, Mapping
 from typing import Protocol
 
 import numpy as np
@@ -13,7 +13,7 @@ type Shapes = Mapping[str, tuple[int, int]]
 type Weights = dict[str, Tensor]
 
 
-class StackedDensity(Protocol):
+class StackedDensity(Hashable, Protocol):
     """Written once, with `namespace_of`: it trains in TensorFlow and is evaluated in NumPy."""
 
     @property
