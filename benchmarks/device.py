@@ -14,7 +14,7 @@ from pathlib import Path
 import numpy as np
 
 from benchmarks import runs
-from sbi_sampler.core.tensorflow import start_tensorflow
+from sbi_sampler.core.tensorflow import running_on, start_tensorflow
 
 BEST = start_tensorflow("auto")
 
@@ -36,7 +36,7 @@ def compiled(program: Program) -> tuple[tf.function, list[np.ndarray]]:
 def run(program: Program, device: str, calls: int) -> np.ndarray:
     """The first call includes compiling."""
     function, inputs = compiled(program)
-    with tf.device(device):
+    with running_on(device):
         tensors, times = [tf.constant(array) for array in inputs], []
         for _ in range(calls):
             started = time.perf_counter()
@@ -58,7 +58,8 @@ def export(folder: Path, names: Sequence[str]) -> int:
         if names and program.name not in names:
             continue
         function, inputs = compiled(program)
-        module = function.experimental_get_compiler_ir(*map(tf.constant, inputs))("stablehlo")
+        with running_on("/CPU:0"):  # which records full precision in the module
+            module = function.experimental_get_compiler_ir(*map(tf.constant, inputs))("stablehlo")
         (folder / f"{program.name}.mlir.gz").write_bytes(gzip.compress(module.encode(), 1))
         np.savez_compressed(folder / f"{program.name}.npz", *inputs)
         result = expected(program, calls=1).tolist()

@@ -23,7 +23,6 @@ def start_tensorflow(device: str) -> str:
         gpus = tf.config.list_physical_devices("GPU")
         if is_ours:
             tf.get_logger().setLevel("ERROR")
-            tf.config.experimental.enable_tensor_float_32_execution(False)
             tf.config.set_visible_devices([] if device == "cpu" else gpus[:1], "GPU")
             for gpu in gpus:
                 tf.config.experimental.set_memory_growth(gpu, True)
@@ -38,6 +37,24 @@ def start_tensorflow(device: str) -> str:
             "cluster's CUDA, or set device = auto."
         )
     return name
+
+
+@contextmanager
+def running_on(name: str) -> Iterator[None]:
+    """For calls of our programs, on the device that `start_tensorflow` named, without TF32.
+
+    The switch is one for the whole process. XLA reads it when it compiles, which is at a program's
+    first call and not when it is traced, and cuBLAS reads it again as the program runs.
+    """
+    import tensorflow as tf
+
+    was_on = tf.config.experimental.tensor_float_32_execution_enabled()
+    tf.config.experimental.enable_tensor_float_32_execution(False)
+    try:
+        with tf.device(name):
+            yield
+    finally:
+        tf.config.experimental.enable_tensor_float_32_execution(was_on)
 
 
 @contextmanager

@@ -8,6 +8,7 @@ from scipy import special
 
 from sbi_sampler.core.arrays import Array
 from sbi_sampler.core.errors import SbiError
+from sbi_sampler.core.tensorflow import running_on
 from sbi_sampler.estimators.flows import training
 from sbi_sampler.estimators.flows.ensemble import Ensemble, member_log_probs
 from sbi_sampler.estimators.flows.examples import Examples
@@ -48,10 +49,10 @@ class Trainer:
         held = examples.groups % FOLDS == folds[:, None]
         if not held.any(axis=1).all() or held.all(axis=1).any():
             raise SbiError("Too few simulations succeeded to train on. Raise `simulations`.")
-        with tf.device(self.device):
+        with running_on(self.device):
             inputs = self.training_inputs(examples, held, rng, learning_rate, patience, most_steps)
             best, steps = self.program(tf.constant(weights), *inputs)
-        weights = best.numpy()
+            weights = best.numpy()
         log.debug(f"{int(steps)} training steps on {len(examples.x)} rows")
 
         tested = held.any(axis=0)

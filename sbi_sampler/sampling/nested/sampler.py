@@ -9,7 +9,7 @@ from sbi_sampler.core.arrays import Array
 from sbi_sampler.core.errors import SbiError
 from sbi_sampler.core.seeds import derive_seed, generator
 from sbi_sampler.core.target import Target
-from sbi_sampler.core.tensorflow import start_tensorflow
+from sbi_sampler.core.tensorflow import running_on, start_tensorflow
 from sbi_sampler.sampling.nested.bridge import sharpened_evidence
 from sbi_sampler.sampling.nested.run import NestedRun
 from sbi_sampler.sampling.nested.weights import Quadrature
@@ -140,7 +140,7 @@ def _climb(
         program = nested_loop.stepwise_program(likelihood)
     first = np.column_stack([normal, values, np.full_like(values, -np.inf), range(len(values))])
     blocks, generations = [first], 0
-    with tf.device(place):
+    with running_on(place):
         live = nested_loop.first_live(normal, values, seed)
         while live.running:
             if generations >= min(_MOST_GENERATIONS, 2 * _MOST_STORED_NUMBERS // first.size):
