@@ -15,7 +15,30 @@ _DRAWS = 20_000
 
 @dataclass(frozen=True)
 class Comparison:
-    """Each sequence has an entry for each run. `doubts` are reasons not to trust the result."""
+    """The evidences of n runs, and their probabilities. Logarithms are natural.
+
+    Attributes
+    ----------
+    labels
+        A name for each run.
+    evidences
+        An `Evidence` for each run, all of the same data or summaries and in one normalisation.
+    prior_odds
+        The runs' prior weights, of shape (n,).
+    log_z, log_z_errors
+        Each run's ln Z and its standard error, of shape (n,).
+    log_bayes_factor, log_bayes_factor_error
+        ln Z of the first run less that of the second, and its standard error.
+    probabilities, probability_errors
+        Each run's posterior probability, of shape (n,) and with a sum of one, and its standard
+        deviation under the errors of ln Z.
+    notes
+        What was done to make the evidences comparable.
+    doubts
+        Reasons not to trust the result.
+    trusted
+        Whether there are no doubts.
+    """
 
     labels: Sequence[str]
     evidences: Sequence[Evidence]

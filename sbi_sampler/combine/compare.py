@@ -32,9 +32,31 @@ _SAMPLES = 3000
 def compare(
     *runs: RunLike, prior_odds: Sequence[float] | None = None, seed: int = 0, device: str = "auto"
 ) -> Comparison:
-    """Bayes factors and probabilities of runs, each a chain's name, a `Model` or a `Posterior`.
+    """Compare models of one observation by their evidences.
 
-    `prior_odds` has a weight for each. `seed` and `device` serve any training on common summaries.
+    Parameters
+    ----------
+    *runs
+        Two or more finished runs, each the path of a chain or a .sbi folder, a `Model` or a
+        `Posterior`. Unless all have the evidence of the whole data vector, their stored
+        simulations are needed, to learn the evidence of common summaries.
+    prior_odds
+        A positive weight for each run, which need not sum to one. By default they are equal.
+    seed
+        Fixes any training on common summaries.
+    device
+        Where that training runs: "auto", "cpu" or "gpu".
+
+    Returns
+    -------
+    Comparison
+        Evidences, Bayes factors and probabilities, in the order of `runs`. Print it for a
+        table.
+
+    Raises
+    ------
+    SbiError
+        If the runs are not of the same data, or their evidences cannot be made comparable.
     """
     if len(runs) < 2:
         raise SbiError("A comparison needs two runs or more.")

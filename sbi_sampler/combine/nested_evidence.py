@@ -17,9 +17,38 @@ log = logging.getLogger(__name__)
 
 
 def nested_sample(run: RunLike | Target, **options: Any) -> nested.NestedRun:
-    """Sample a run's model, normalised as its stored evidence is, or any `Target`.
+    """Find the evidence and weighted posterior samples by nested slice sampling.
 
-    `options` are `live_points`, `slices`, `bridge_draws`, `seed` and `device`.
+    Parameters
+    ----------
+    run
+        A finished run (the path of its chain or .sbi folder, a `Model` or a `Posterior`), whose
+        likelihood is normalised as its stored evidence is. Or any `Target`. It may have d = 1
+        to 100 parameters.
+    live_points : int, optional
+        From max(50, 10 d) to 20,000, and by default max(500, 25 d). More find smaller modes.
+    slices : int, optional
+        How many make each new point: up to 10,000, and by default 3 d + 6. Raise it for a
+        funnel or a thin ridge.
+    bridge_draws : int, optional
+        Further evaluations that sharpen ln Z: 0, or 1,000 to 1,000,000. The default is 40 for
+        each live point.
+    seed : int, default 0
+        Fixes the result.
+    device : {"auto", "cpu", "gpu"}, default "auto"
+        Where TensorFlow runs the sampler.
+
+    Returns
+    -------
+    NestedRun
+        ln Z, its error and the weighted points. The error is the sampler's alone, and leaves
+        out that of a learned likelihood.
+
+    Raises
+    ------
+    SbiError
+        If the run cannot be read, an option is out of range, or the likelihood is zero nearly
+        everywhere.
     """
     if isinstance(run, Target):
         return nested.nested_sample(run, **options)

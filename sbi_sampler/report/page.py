@@ -34,9 +34,28 @@ def write_report(
     truth: Mapping[str, float] | None = None,
     blind: bool = False,
 ) -> Path:
-    """Write the report of `posterior` to the HTML file `path`, with its figures as PDFs beside it.
+    """Write a run's report as one HTML file, with its figures as PDFs in a folder beside it.
 
-    `truth` gives true values by name, for a mock. A `blind` report shows no parameter's value.
+    Parameters
+    ----------
+    posterior
+        What `infer` returned.
+    path
+        A file name that ends in .html. An existing file is replaced.
+    truth
+        A mock's true values, by parameter name and in the parameters' own units.
+    blind
+        Whether to leave out everything that shows a parameter's value.
+
+    Returns
+    -------
+    Path
+        Of the HTML file.
+
+    Raises
+    ------
+    SbiError
+        If `truth` names an unknown parameter, or the file cannot be written.
     """
     for name in truth or ():
         require_known(name, posterior.names, "a parameter")

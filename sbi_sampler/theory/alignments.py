@@ -10,7 +10,17 @@ _C1_RHO_CRIT = 5e-14 * 2.77537e11
 
 @dataclass(frozen=True)
 class Alignments:
-    """An amplitude `a` at redshift `z0` that scales as (1 + z)^alpha."""
+    """Intrinsic alignments of amplitude ``a * ((1 + z) / (1 + z0)) ** alpha``.
+
+    Parameters
+    ----------
+    a
+        The dimensionless amplitude A_IA. Zero turns alignments off.
+    alpha
+        The exponent of its evolution.
+    z0
+        The redshift at which the amplitude is `a`.
+    """
 
     a: float
     alpha: float = 0.0

@@ -17,7 +17,22 @@ _FFT_MULTIPOLES = np.geomspace(1e-7, 1e13, 4096)
 
 
 def correlation_functions(ell: Array, spectra: Array) -> Array:
-    """`xi[plus or minus, ..., angle]` at ANGLES, from `spectra[..., ell]`."""
+    """Transform shear power spectra to xi+ and xi-, on the flat sky.
+
+    Parameters
+    ----------
+    ell
+        Rising multipoles, of shape (n_ell,).
+    spectra
+        Dimensionless C(ell), of shape (..., n_ell). It is taken as constant below `ell`, and to
+        fall as ell^-2.5 above.
+
+    Returns
+    -------
+    Array
+        xi+ and then xi-, dimensionless, of shape (2, ..., 200). The last axis is `ANGLES`,
+        which is in radians and spans 0.05 to 1,200 arcminutes.
+    """
     return np.array([spectra @ _hankel_matrix(tuple(ell), order) for order in BESSEL_ORDERS])
 
 

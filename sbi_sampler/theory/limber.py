@@ -27,7 +27,37 @@ def shear_spectra(
     omega_m: float,
     alignments: Alignments,
 ) -> Array:
-    """`C[i, j, ell]` of lensing plus alignments in flat space. `distance` is comoving, in Mpc/h."""
+    """Compute the power spectra of lensing plus alignments, in flat space.
+
+    Parameters
+    ----------
+    ell
+        Multipoles, of shape (n_ell,).
+    sources
+        n(z) of n_bins bins, in any normalisation.
+    distance_z
+        Rising redshifts, of shape (n_z,).
+    distance
+        The comoving distance to each, in Mpc/h.
+    linear
+        The linear matter power, which gives the growth factor of the alignments.
+    nonlinear
+        The matter power that is projected.
+    omega_m
+        The density parameter of all matter today.
+    alignments
+        The model of intrinsic alignments.
+
+    Returns
+    -------
+    Array
+        Dimensionless C(ell) for each pair of bins, of shape (n_bins, n_bins, n_ell).
+
+    Raises
+    ------
+    SbiError
+        If over 0.1% of a bin's sources lie beyond the distances or the power spectra.
+    """
     zmax = min(sources.z[-1], distance_z[-1], linear.z[-1], nonlinear.z[-1])
     _check_reach(sources, zmax)
     z, dz = _slices(zmax)
@@ -43,6 +73,20 @@ def shear_spectra(
 
 
 def with_multiplicative_bias(spectra: Array, m: Array) -> Array:
+    """Multiply the spectrum of bins i and j by (1 + m_i)(1 + m_j).
+
+    Parameters
+    ----------
+    spectra
+        C(ell), of shape (n_bins, n_bins, n_ell).
+    m
+        Each bin's fractional shear bias, of shape (n_bins,).
+
+    Returns
+    -------
+    Array
+        New spectra, of the same shape.
+    """
     return spectra * np.outer(1 + m, 1 + m)[:, :, None]
 
 

@@ -23,7 +23,29 @@ class CambFailure(Exception):
 
 @dataclass(frozen=True)
 class Cosmology:
-    """A flat cosmology. `amplitude` is the value of the parameter that `normalisation` names."""
+    """A flat cosmology.
+
+    Parameters
+    ----------
+    ombh2, omch2
+        The physical densities Omega h^2 of baryons and of cold dark matter.
+    h0
+        The Hubble constant, in units of 100 km/s/Mpc.
+    n_s
+        The primordial spectral index.
+    amplitude
+        The value of the parameter that `normalisation` names.
+    normalisation
+        ``"sigma_8"``, ``"s_8"`` or ``"a_s"``.
+    mnu
+        The sum of the neutrino masses, in eV.
+    num_massive_neutrinos
+        How many species share that mass. It is rounded.
+    nnu
+        The effective number of relativistic species.
+    w, wa
+        Dark energy's equation of state, w + wa (1 - a) at the scale factor a.
+    """
 
     ombh2: float
     omch2: float
@@ -40,7 +62,19 @@ class Cosmology:
 
 @dataclass(frozen=True)
 class HaloModel:
-    """An HMCode version and its feedback. Without `eta`, it follows `a`."""
+    """An HMCode version and its baryonic feedback.
+
+    Parameters
+    ----------
+    version
+        CAMB's name for it, such as ``"mead2016"`` or ``"mead2020_feedback"``.
+    a
+        The concentration amplitude, for the versions of 2015 and 2016. 3.13 is no feedback.
+    eta
+        The halo bloating of those versions. By default it is ``hmcode_eta(a)``.
+    logt_agn
+        log10 of the AGN temperature in kelvin, for ``mead2020_feedback``.
+    """
 
     version: str = "mead2016"
     a: float = 3.13
@@ -50,7 +84,21 @@ class HaloModel:
 
 @dataclass(frozen=True)
 class CambSettings:
-    """The trade between accuracy and time. `kmax` is in 1/Mpc, as in CAMB."""
+    """The trade between accuracy and time.
+
+    Parameters
+    ----------
+    kmax
+        The largest wavenumber that CAMB evolves, in 1/Mpc, and at least 1.
+    zmax
+        The highest redshift of the distances and spectra.
+    nz
+        At how many redshifts CAMB computes spectra, from 4 to 150.
+    high_accuracy
+        Whether to keep CAMB's own sampling and tolerances, which lensing does not need.
+    threads
+        How many CAMB may use. 0 leaves the number to OpenMP.
+    """
 
     kmax: float = 10.0
     zmax: float = 6.0
@@ -65,7 +113,17 @@ class CambSettings:
 
 @dataclass(frozen=True)
 class Distances:
-    """Comoving distance in Mpc and expansion rate H/c in 1/Mpc."""
+    """The background expansion.
+
+    Attributes
+    ----------
+    z
+        Rising redshifts from 0, of shape (n_z,).
+    comoving
+        The comoving distance to each, in Mpc.
+    hubble_rate
+        H(z) / c at each, in 1/Mpc.
+    """
 
     z: Array
     comoving: Array
@@ -74,6 +132,19 @@ class Distances:
 
 @dataclass(frozen=True)
 class MatterPower:
+    """What one run of CAMB gives.
+
+    Attributes
+    ----------
+    distances
+        At 300 redshifts up to `zmax`.
+    linear, nonlinear
+        At 48 redshifts up to `zmax`, and 320 wavenumbers from 1e-4 to 1e3 h/Mpc.
+    derived
+        The dimensionless sigma_8, s_8, a_s, omega_m, omega_b, omega_c, omega_nu and
+        omega_lambda, all today.
+    """
+
     distances: Distances
     linear: PowerGrid
     nonlinear: PowerGrid
@@ -81,12 +152,44 @@ class MatterPower:
 
 
 def hmcode_eta(a: float) -> float:
-    """The halo bloating that KiDS-1000 ties to HMCode's concentration amplitude."""
+    """Give the halo bloating that KiDS-1000 ties to HMCode's concentration amplitude.
+
+    Parameters
+    ----------
+    a
+        The dimensionless amplitude.
+
+    Returns
+    -------
+    float
+        eta = 0.98 - 0.12 a.
+    """
     return 0.98 - 0.12 * a
 
 
 def matter_power(cosmology: Cosmology, halo: HaloModel, settings: CambSettings) -> MatterPower:
-    """Run CAMB, or raise CambFailure."""
+    """Run CAMB once, for distances and the linear and nonlinear matter power.
+
+    Parameters
+    ----------
+    cosmology
+        The point in parameter space.
+    halo
+        The nonlinear model.
+    settings
+        The reach and the accuracy.
+
+    Returns
+    -------
+    MatterPower
+        On grids that do not depend on the cosmology. Distances are in Mpc, wavenumbers in h/Mpc
+        and power in (Mpc/h)^3.
+
+    Raises
+    ------
+    CambFailure
+        If CAMB has no answer at this point.
+    """
     # One thread by default: OpenMP threads do not survive the fork of `cosmosis --smp`.
     camb.config.ThreadNum = settings.threads
     if not (cosmology.amplitude > 0 and cosmology.mnu >= 0):

@@ -10,7 +10,17 @@ from sbi_sampler.core.arrays import Array
 
 @dataclass(frozen=True)
 class PowerGrid:
-    """`p_k[z, k]` in (Mpc/h)^3, with `k_h` in h/Mpc."""
+    """A matter power spectrum on a grid.
+
+    Parameters
+    ----------
+    z
+        Rising redshifts, of shape (n_z,).
+    k_h
+        Rising wavenumbers in h/Mpc, of shape (n_k,).
+    p_k
+        The power in (Mpc/h)^3, of shape (n_z, n_k). It must be positive.
+    """
 
     z: Array
     k_h: Array

@@ -10,7 +10,16 @@ from sbi_sampler.core.arrays import Array
 
 @dataclass(frozen=True)
 class RedshiftDistribution:
-    """`n[bin, z]`, read as a cubic spline through the samples and zero beyond them."""
+    """The redshifts of the sources in each tomographic bin.
+
+    Parameters
+    ----------
+    z
+        Rising redshifts, of shape (n_z,).
+    n
+        Sources per unit redshift, of shape (n_bins, n_z). It is read as a cubic spline through
+        the samples, and as zero beyond them.
+    """
 
     z: Array
     n: Array
@@ -26,6 +35,19 @@ def density_at(sources: RedshiftDistribution, z: Array) -> Array:
 
 
 def shifted(sources: RedshiftDistribution, shifts: Array) -> RedshiftDistribution:
-    """n(z - shift) for each bin, on the same redshifts and normalised again."""
+    """Move each bin's distribution to n(z - shift).
+
+    Parameters
+    ----------
+    sources
+        The distributions of n_bins bins.
+    shifts
+        In redshift, of shape (n_bins,). A positive one moves the sources further away.
+
+    Returns
+    -------
+    RedshiftDistribution
+        On the same redshifts, with each bin normalised again to an integral of one.
+    """
     n = [density_at(sources, sources.z - shift)[i] for i, shift in enumerate(shifts)]
     return normalised(sources.z, np.array(n))

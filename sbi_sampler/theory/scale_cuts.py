@@ -10,9 +10,26 @@ PREFIX = "angle_range_"
 
 
 def points_within(layout: Layout, ranges: dict[str, Array]) -> Array:
-    """Which points survive cuts such as `angle_range_xim` and `angle_range_xip_1_2`.
+    """Find the points that survive scale cuts.
 
-    Each is a lowest and a highest angle in arcminutes. A pair's own cut replaces the general one.
+    Parameters
+    ----------
+    layout
+        Describes the n points of a data vector.
+    ranges
+        The lowest and highest angle to keep, in arcminutes, under names such as
+        ``angle_range_xim`` and ``angle_range_xip_1_2``. Bins count from 1, and a pair's own cut
+        replaces the general one.
+
+    Returns
+    -------
+    Array
+        Booleans of shape (n,), true for the points to keep.
+
+    Raises
+    ------
+    SbiError
+        If a cut matches no data, or no point is left.
     """
     unused = set(ranges)
     keep = []

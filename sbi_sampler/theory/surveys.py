@@ -17,12 +17,38 @@ KIDS_LIKE = "kids_like"
 
 
 def load_redshift_distribution(survey: str, sample: str) -> RedshiftDistribution:
+    """Load the redshift distributions of a survey's tomographic bins.
+
+    Parameters
+    ----------
+    survey
+        ``"kids1000"``, ``"kids_like"``, or the path of a two-point FITS file.
+    sample
+        The name of the sample in that file, such as ``"source"``. The mock has only one.
+
+    Returns
+    -------
+    RedshiftDistribution
+        With `n` of shape (n_bins, n_z), per unit redshift.
+    """
     if survey == KIDS_LIKE:
         return kids_like_survey.redshift_distribution()
     return read_redshift_distribution(_path(survey, kids_release.XIPM), sample)
 
 
 def load_shift_covariance(survey: str) -> Array:
+    """Load the covariance of the shifts in the bins' redshifts.
+
+    Parameters
+    ----------
+    survey
+        ``"kids1000"``, ``"kids_like"``, or the path of a file that holds the matrix.
+
+    Returns
+    -------
+    Array
+        Of shape (n_bins, n_bins), in redshift squared.
+    """
     if survey == KIDS_LIKE:
         return kids_like_survey.shift_covariance()
     path = _path(survey, kids_release.SHIFT_COVARIANCE)
@@ -30,6 +56,20 @@ def load_shift_covariance(survey: str) -> Array:
 
 
 def load_measurement(survey: str) -> Measurement:
+    """Load a survey's xi+ and xi-.
+
+    Parameters
+    ----------
+    survey
+        ``"kids1000"``, ``"kids_like"``, or the path of a two-point FITS file.
+
+    Returns
+    -------
+    Measurement
+        The layout of its n points, with angles in arcminutes, their covariance of shape (n, n),
+        and their dimensionless values of shape (n,). The mock has no values, and costs one run
+        of CAMB.
+    """
     if survey == KIDS_LIKE:
         return kids_like_survey.measurement()
     return read_measurement(_path(survey, kids_release.XIPM))

@@ -16,10 +16,30 @@ _NEARLY_LOG_ZERO = -1e29
 
 @dataclass(frozen=True)
 class NestedRun:
-    """Points in order of likelihood, with weights that sum to one.
+    """The evidence and the n points of nested sampling, in order of rising likelihood.
 
-    `log_z` is the better of two estimates: bridge sampling's, and `quadrature_log_z`, which is the
-    classic sum over the points. `excluded` holds the prior draws that had zero likelihood.
+    Logarithms are natural.
+
+    Attributes
+    ----------
+    names
+        Of the d parameters.
+    theta
+        The points, of shape (n, d), in the parameters' own units.
+    log_likelihood
+        At each point, of shape (n,).
+    log_likelihood_birth
+        The contour within which each point was drawn, of shape (n,): -inf for the prior.
+    log_weights
+        Of shape (n,). The posterior weights ``exp(log_weights)`` sum to one.
+    log_z, log_z_error
+        ln Z and its standard error, by bridge sampling or the sum below, whichever is sharper.
+    quadrature_log_z, quadrature_log_z_error
+        The same, by the classic sum over the points.
+    excluded
+        The m draws from the prior that had zero likelihood, of shape (m, d).
+    evaluations
+        At how many points the likelihood was evaluated.
     """
 
     names: list[str]
@@ -35,7 +55,14 @@ class NestedRun:
     evaluations: int
 
     def to_anesthetic(self) -> NestedSamples:
-        """anesthetic sums over the points, so its evidence is `quadrature_log_z`."""
+        """Convert the run for anesthetic's plots and statistics.
+
+        Returns
+        -------
+        anesthetic.NestedSamples
+            The excluded points and then the others, with a column for each of `names`. anesthetic
+            sums over the points, so its evidence is `quadrature_log_z`.
+        """
         from anesthetic import NestedSamples
 
         before = (len(self.excluded), 0)
