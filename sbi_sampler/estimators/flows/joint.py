@@ -11,6 +11,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from sbi_sampler.core.arrays import Array, Tensor, log_sum_exp, namespace_of
+from sbi_sampler.estimators.flows.distributions import diagonal_log_prob, mixture_log_prob
 from sbi_sampler.estimators.flows.groups import softened
 from sbi_sampler.estimators.flows.layers import paced, trend, trend_shapes
 from sbi_sampler.estimators.flows.maf import StackedMaf, bounded
@@ -52,11 +53,10 @@ class StackedJoint:
 
     def log_prob(self, flat: Tensor, x: Tensor, conditions: Tensor) -> Tensor:
         """The joint density over its marginal."""
-        marginal, conditional = self.components(flat, x, conditions)
-        return log_sum_exp(marginal + conditional, -1) - log_sum_exp(marginal, -1)
+        return self.factors(flat, x, conditions)[1]
 
-    def components(self, flat: Tensor, x: Tensor, conditions: Tensor) -> tuple[Tensor, Tensor]:
-        """Each one's weighted log-density of `conditions`, and that of `x` given them."""
+    def factors(self, flat: Tensor, x: Tensor, conditions: Tensor) -> tuple[Tensor, Tensor]:
+        """The log-density of `conditions`, and that of `x` given them."""
         xp, own, count = namespace_of(x), total_size(self._shapes), self.flow.conditions
         weights = unpack(flat[:, :own], self._shapes)
         paces = paced(self.flow, _MADE_PACE)
@@ -67,22 +67,16 @@ class StackedJoint:
         def each(values: Tensor) -> Tensor:
             return xp.reshape(values, (*values.shape[:2], _COMPONENTS, -1))
 
-        def log_normal(centred: Tensor, log_widths: Tensor) -> Tensor:
-            white = centred * xp.exp(-log_widths)
-            return -xp.sum(white * white / 2 + log_widths + float(np.log(2 * np.pi) / 2), -1)
-
         identity = np.tile(np.eye(count, dtype=np.float32), _COMPONENTS)
         below = np.tile(np.tri(count, k=-1, dtype=np.float32), _COMPONENTS)
         factors, odds = _MARGINAL_PACE * weights["factors"], _MARGINAL_PACE * weights["odds"]
         centred = conditions @ (factors * below + identity) - _MARGINAL_PACE * weights["centres"]
         log_widths = bounded(xp.sum(factors * identity, 1, keepdims=True))
-        marginal = log_normal(each(centred), each(log_widths)) + odds
+        logits = diagonal_log_prob(each(centred), each(log_widths)) + odds
         means = conditions @ (_LINK_PACE * weights["links"]) + weights["offsets"]
-        conditional = log_normal(x[:, :, None] - each(means), each(bounded(weights["log_widths"])))
-        return (
-            marginal - log_sum_exp(odds, -1)[..., None],
-            conditional + (log_jacobian - xp.sum(log_scale, -1))[..., None],
-        )
+        conditional = mixture_log_prob(x, logits, each(means), each(bounded(weights["log_widths"])))
+        marginal = log_sum_exp(logits, -1) - log_sum_exp(odds, -1)
+        return marginal, conditional + log_jacobian - xp.sum(log_scale, -1)
 
 
 @dataclass(frozen=True)
@@ -96,6 +90,6 @@ class JointFit:
         return self.joint.members
 
     def log_prob(self, flat: Tensor, x: Tensor, conditions: Tensor) -> Tensor:
-        marginal, conditional = self.joint.components(flat, x, conditions)
+        marginal, conditional = self.joint.factors(flat, x, conditions)
         edge = 3.0 * (x.shape[-1] + conditions.shape[-1]) + 15
-        return softened(log_sum_exp(marginal + conditional, -1), edge)
+        return softened(marginal + conditional, edge)

@@ -10,6 +10,7 @@ import numpy as np
 
 from sbi_sampler.core.arrays import Array, Tensor, namespace_of
 from sbi_sampler.core.linalg import normal_log_prob
+from sbi_sampler.estimators.flows.distributions import sinh_arcsinh
 from sbi_sampler.estimators.flows.weights import (
     Shapes,
     Weights,
@@ -21,7 +22,6 @@ from sbi_sampler.estimators.flows.weights import (
 _KNOTS = np.linspace(-2.4, 2.4, 9, dtype=np.float32)
 _KNOT_WIDTH = 0.2
 _MOST_LOG_SCALE = 4.0
-_ASINH_2 = float(np.arcsinh(2))
 
 
 @dataclass(frozen=True, eq=False)
@@ -119,6 +119,8 @@ class StackedMaf:
         if self.shaped:
             x, log_slopes = _front(weights, x, conditions)
         finished = []
+        # Through tfp.bijectors.MaskedAutoregressiveFlow, training takes 1.3 times as long
+        # (compiling and 2,000 steps, in 12 dimensions). It is the tests' reference instead.
         for layer, members in enumerate(map(len, self.orders)):
             if members < x.shape[0]:
                 finished.append((x[members:], log_slopes[members:]))
@@ -165,16 +167,15 @@ def _front(weights: Weights, x: Tensor, conditions: Tensor) -> tuple[Tensor, Ten
     trend = conditions @ (weights["trend"] / conditions.shape[-1])
     log_scale = bounded(trend[..., size:] + log_size)
     x = (x @ mixing - trend[..., :size] - offset) * xp.exp(-log_scale)
-
-    # Jones and Pewsey's sinh-arcsinh map, scaled so that a change of tail weight leaves 2 in place.
-    tail = xp.exp(xp.tanh(log_tail))
-    angle, scale = (xp.arcsinh(x) + skew) * tail, 2 / xp.sinh(_ASINH_2 * tail)
-    slope = xp.cosh(angle) * (tail * scale) / xp.sqrt(1 + x * x)
-    return xp.sinh(angle) * scale, xp.log(slope) - log_scale
+    x, log_slopes = sinh_arcsinh(x, skew, xp.exp(xp.tanh(log_tail)))
+    return x, log_slopes - log_scale
 
 
 def _spline(log_slopes: Tensor, x: Tensor) -> tuple[Tensor, Tensor]:
-    """A piecewise-linear map with rounded corners. It needs no search for the bin."""
+    """A piecewise-linear map with rounded corners. It needs no search for the bin.
+
+    TensorFlow Probability has no such bijector, and saved weights mean nothing to its own spline.
+    """
     xp = namespace_of(x)
     slopes = xp.exp(bounded(3 * log_slopes))[:, None]
     changes = slopes[:, :, 1:] - slopes[:, :, :-1]
