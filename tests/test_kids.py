@@ -58,7 +58,7 @@ def test_the_stand_in_against_its_exact_posterior(case, options, most, shared, p
         assert abs(score["s8_width_ratio"] - 1) < 0.05
     header = dict(re.findall(r"^#(\w+)=(.*)", chain.read_text(), re.MULTILINE))
     assert float(header["log_z"]) == pytest.approx(np.load(exact)["log_evidence"], abs=0.2)
-    assert header["trusted"] == header["converged"]
+    assert header["trusted"] == header["converged"] == "True", header["verdict"]
     found = columns(chain)
     s_8 = found["sigma_8"] * np.sqrt(found["omega_m"] / 0.3)
     assert np.std(found["s_8"] - s_8) < 0.05 * np.std(s_8)

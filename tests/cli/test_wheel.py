@@ -7,6 +7,7 @@ import zipfile
 import pytest
 
 from sbi_sampler import __version__
+from tests.toys.toy import ALL_PASSED, EXACT_MEAN
 
 
 def python(*arguments, **options):
@@ -50,6 +51,19 @@ def test_a_folder_written_from_the_wheel_runs_as_it_is(site_packages, tmp_path):
     out = python("-c", cosmosis, "pipelines/demo.ini", "-p", "runtime.sampler=test", **options)
     assert "Likelihood =" in out
     assert (project / "output" / "demo_compression.npz").exists()
+
+
+def test_the_wheel_samples_and_reports_through_the_plug_in_that_it_writes(site_packages, toy):
+    wheel = {"PYTHONPATH": str(site_packages)}
+    python("-m", "sbi_sampler.cli", "init", toy.folder, cwd=toy.folder, env=os.environ | wheel)
+    plugin = "modules/sbi_plugin.py"
+    with (toy.folder / plugin).open("a") as file:
+        file.write("print('registered by', register.__code__.co_filename)\n")
+    result = toy.run("sbi.report=T", SBI_SAMPLER=plugin, **wheel)
+    assert f"registered by {site_packages}" in result.log
+    assert result.last_line == f"sbi: Converged after 40 simulations. {ALL_PASSED}"
+    assert toy.rows()[:, :2].mean(axis=0) == pytest.approx(EXACT_MEAN, abs=0.015)
+    assert ALL_PASSED in (toy.folder / "output/chain.sbi/report.html").read_text()
 
 
 def files_in(folder):
