@@ -79,7 +79,7 @@ def _first_training(fit: Callable, pairs: Pairs) -> tuple:
 
 def _training(name: str, trainer: Trainer, weights: np.ndarray, examples: Examples) -> Program:
     """`STEPS` steps, then each member's mean log-density of 1,024 rows."""
-    members = trainer.network.members
+    members = len(weights)
     held = np.tile(examples.groups % 10 == 0, (members, 1))
     rest = trainer.training_inputs(examples, held, np.random.default_rng(1), 1e-3, STEPS, STEPS)
 

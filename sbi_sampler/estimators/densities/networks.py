@@ -1,6 +1,5 @@
 """What the posterior, ratio and joint estimators share: their rows, inputs and training."""
 
-from collections.abc import Callable
 from dataclasses import dataclass, replace
 from typing import Protocol
 
@@ -10,6 +9,7 @@ from sbi_sampler.core.arrays import Array, Tensor, namespace_of
 from sbi_sampler.estimators.flows.ensemble import Ensemble, member_log_probs
 from sbi_sampler.estimators.flows.examples import Examples
 from sbi_sampler.estimators.flows.layers import squashed
+from sbi_sampler.estimators.flows.maf import StackedMaf
 from sbi_sampler.estimators.flows.trainers import trainer_for
 from sbi_sampler.estimators.flows.weights import StackedDensity
 from sbi_sampler.estimators.regression.linear_fit import LinearFit, fit_linear
@@ -22,10 +22,6 @@ _LEAST_GAIN = 10.0  # in the log-probability of all held-out rows together
 
 class Network(StackedDensity, Protocol):
     def initial_weights(self, rng: np.random.Generator) -> Array: ...
-
-
-# From the number of variables and of conditions: a network, and the objective that trains it.
-type Design = Callable[[int, int], tuple[Network, StackedDensity]]
 
 
 @dataclass(frozen=True)
@@ -78,12 +74,16 @@ class Training:
     steps: int
 
     def __call__(
-        self, design: Design, dimensions: int, examples: Examples, rate: float, cost: int = 1
+        self,
+        network: Network,
+        objective: StackedDensity,
+        examples: Examples,
+        rate: float,
+        cost: int = 1,
     ) -> Ensemble:
-        """`cost` is that of a step, relative to the cheapest objective's."""
-        network, objective = design(dimensions, examples.conditions.shape[1])
+        """`cost` is that of a step of `objective`, relative to the cheapest one's."""
         weights = network.initial_weights(self.rng)
-        start = Ensemble(network, weights, np.full(network.members, 1 / network.members))
+        start = Ensemble(network, weights, np.full(len(weights), 1 / len(weights)))
         if not self.steps:
             return start
         trained = trainer_for(objective, self.device).train(
@@ -101,6 +101,12 @@ class Training:
         return simpler_unless_worse(
             replace(start, held_out=before), replace(trained, network=network)
         )
+
+
+def small_flows(dimensions: int, conditions: int, depth: int, hidden: int) -> StackedMaf:
+    """With the same orders in every round and run, so that they compile once."""
+    rng, depths = np.random.default_rng(0), (depth,) * MEMBERS
+    return StackedMaf.random(dimensions, conditions, depths, rng, shaped=True, hidden=hidden)
 
 
 def simpler_unless_worse(simpler: Ensemble, richer: Ensemble) -> Ensemble:

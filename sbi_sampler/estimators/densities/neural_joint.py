@@ -2,15 +2,12 @@
 
 from dataclasses import dataclass
 
-import numpy as np
-
 from sbi_sampler.core.arrays import Array, Tensor
 from sbi_sampler.core.priors import Prior
-from sbi_sampler.estimators.densities.networks import MEMBERS, Pairs, Scaling, Training
+from sbi_sampler.estimators.densities.networks import Pairs, Scaling, Training, small_flows
 from sbi_sampler.estimators.flows.ensemble import Ensemble
 from sbi_sampler.estimators.flows.examples import Examples
 from sbi_sampler.estimators.flows.joint import JointFit, StackedJoint
-from sbi_sampler.estimators.flows.maf import StackedMaf
 from sbi_sampler.estimators.regression.linear_fit import LinearFit
 
 
@@ -39,12 +36,5 @@ def fit_joint(prior: Prior, pairs: Pairs, train: Training) -> JointDensity:
     x = pairs.for_each_draw(x)
     residuals = start.residuals(pairs.summaries, x)
     examples = Examples(residuals, scaling(x), pairs.for_each_draw(pairs.indices))
-    return JointDensity(prior, start, scaling, train(_design, residuals.shape[1], examples, 4e-3))
-
-
-def _design(dimensions: int, conditions: int) -> tuple[StackedJoint, JointFit]:
-    rng, depths = np.random.default_rng(0), (2,) * MEMBERS
-    joint = StackedJoint(
-        StackedMaf.random(dimensions, conditions, depths, rng, shaped=True, hidden=48)
-    )
-    return joint, JointFit(joint)
+    joint = StackedJoint(small_flows(residuals.shape[1], len(prior), depth=2, hidden=48))
+    return JointDensity(prior, start, scaling, train(joint, JointFit(joint), examples, 4e-3))

@@ -14,18 +14,17 @@ from sbi_sampler.core.errors import SbiError
 from sbi_sampler.core.linalg import normal_log_prob
 from sbi_sampler.core.priors import Prior
 from sbi_sampler.estimators.densities.networks import (
-    MEMBERS,
     Pairs,
     Scaling,
     Training,
     consensus,
     simpler_unless_worse,
+    small_flows,
 )
 from sbi_sampler.estimators.densities.prior_test import follows_standard_normal
 from sbi_sampler.estimators.flows.ensemble import Ensemble
 from sbi_sampler.estimators.flows.examples import Examples
 from sbi_sampler.estimators.flows.layers import squashed
-from sbi_sampler.estimators.flows.maf import StackedMaf
 from sbi_sampler.estimators.flows.posterior import AtomicContrast, StackedPosterior
 from sbi_sampler.estimators.regression.linear_fit import LinearFit, fit_linear
 from sbi_sampler.estimators.residuals.independent_axes import non_gaussian_axes
@@ -132,14 +131,25 @@ def fit_posterior(prior: Prior, pairs: Pairs, train: Training) -> PosteriorDensi
     x = coordinates(pairs.theta)
     frame, x = PosteriorFrame.of(x, pairs), pairs.for_each_draw(x)
     examples = Examples(*frame(pairs.summaries, x), pairs.for_each_draw(pairs.indices))
+    with_prior = replace(examples, x=np.c_[examples.x, normal_log_prob(x)])
+
+    def trained(depth: int, hidden: int, rate: float, cost: int = 1) -> Ensemble:
+        flow = StackedPosterior(
+            small_flows(len(prior), examples.conditions.shape[1], depth, hidden)
+        )
+        if from_prior:
+            return train(flow, flow, examples, rate, cost)
+        return train(flow, AtomicContrast(flow), with_prior, rate, cost)
+
+    # Under the atomic loss MADEs run on every pair of rows, so they are small or left out.
     if from_prior:
-        return PosteriorDensity(coordinates, frame, train(_direct, len(prior), examples, 3e-3))
-    examples = replace(examples, x=np.c_[examples.x, normal_log_prob(x)])
-    if is_atomic_better:
-        return PosteriorDensity(coordinates, frame, train(_deep_atomic, len(prior), examples, 6e-3))
-    flows = train(_atomic, len(prior), examples, 3e-3, 1 if is_small else _ATOMIC_COST)
-    if is_small:
-        flows = simpler_unless_worse(flows, train(_deep_atomic, len(prior), examples, 3e-3))
+        flows = trained(depth=3, hidden=40, rate=3e-3)
+    elif is_atomic_better:
+        flows = trained(depth=2, hidden=20, rate=6e-3)
+    else:
+        flows = trained(depth=0, hidden=40, rate=3e-3, cost=1 if is_small else _ATOMIC_COST)
+        if is_small:
+            flows = simpler_unless_worse(flows, trained(depth=2, hidden=20, rate=3e-3))
     return PosteriorDensity(coordinates, frame, flows)
 
 
@@ -148,25 +158,3 @@ def _is_from_prior(prior: Prior, pairs: Pairs) -> bool:
     normal = prior.to_normal(pairs.theta)
     precision = fit_linear(normal, pairs.draws).posterior(pairs.draws[0])[1]
     return follows_standard_normal(normal, np.linalg.eigh(precision)[1][:, ::-1])
-
-
-def _direct(dimensions: int, conditions: int) -> tuple[StackedPosterior, StackedPosterior]:
-    posterior = _posterior(dimensions, conditions, depth=3, hidden=40)
-    return posterior, posterior
-
-
-def _atomic(dimensions: int, conditions: int) -> tuple[StackedPosterior, AtomicContrast]:
-    posterior = _posterior(dimensions, conditions, depth=0, hidden=40)
-    return posterior, AtomicContrast(posterior)
-
-
-def _deep_atomic(dimensions: int, conditions: int) -> tuple[StackedPosterior, AtomicContrast]:
-    """MADEs run on every pair of rows, so they are small, and only for few parameters."""
-    posterior = _posterior(dimensions, conditions, depth=2, hidden=20)
-    return posterior, AtomicContrast(posterior)
-
-
-def _posterior(dimensions: int, conditions: int, depth: int, hidden: int) -> StackedPosterior:
-    rng, depths = np.random.default_rng(0), (depth,) * MEMBERS
-    flow = StackedMaf.random(dimensions, conditions, depths, rng, shaped=True, hidden=hidden)
-    return StackedPosterior(flow)

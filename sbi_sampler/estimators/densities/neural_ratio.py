@@ -34,9 +34,5 @@ def fit_ratio(prior: Prior, pairs: Pairs, train: Training) -> RatioDensity:
     summaries, x = pairs.summaries, pairs.for_each_draw(x)
     rows = np.c_[start.residuals(summaries, x), (summaries - start.intercept) @ start.whitening]
     examples = Examples(rows, scaling(x), pairs.for_each_draw(pairs.indices))
-    return RatioDensity(prior, start, scaling, train(_design, summaries.shape[1], examples, 4e-3))
-
-
-def _design(dimensions: int, conditions: int) -> tuple[StackedRatio, RatioContrast]:
-    ratio = StackedRatio(dimensions, conditions, MEMBERS, max(48, 2 * dimensions))
-    return ratio, RatioContrast(ratio)
+    ratio = StackedRatio(summaries.shape[1], len(prior), MEMBERS, max(48, 2 * summaries.shape[1]))
+    return RatioDensity(prior, start, scaling, train(ratio, RatioContrast(ratio), examples, 4e-3))

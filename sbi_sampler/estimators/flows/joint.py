@@ -28,10 +28,6 @@ class StackedJoint:
 
     flow: StackedMaf
 
-    @property
-    def members(self) -> int:
-        return self.flow.members
-
     @functools.cached_property
     def _shapes(self) -> Shapes:
         size, count = self.flow.dimensions, self.flow.conditions
@@ -46,7 +42,7 @@ class StackedJoint:
         }
 
     def initial_weights(self, rng: np.random.Generator) -> Array:
-        own = identity_weights(self._shapes, self.members, rng)
+        own = identity_weights(self._shapes, self.flow.members, rng)
         centres = unpack(own, self._shapes)["centres"]
         centres += 0.1 * rng.standard_normal(centres.shape)  # or the components would never part
         return np.hstack([own, self.flow.initial_weights(rng) / paced(self.flow, _MADE_PACE)])
@@ -84,10 +80,6 @@ class JointFit:
     """The joint log-density, to train on."""
 
     joint: StackedJoint
-
-    @property
-    def members(self) -> int:
-        return self.joint.members
 
     def log_prob(self, flat: Tensor, x: Tensor, conditions: Tensor) -> Tensor:
         marginal, conditional = self.joint.factors(flat, x, conditions)

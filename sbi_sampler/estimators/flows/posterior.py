@@ -37,10 +37,6 @@ class StackedPosterior:
 
     flow: StackedMaf
 
-    @property
-    def members(self) -> int:
-        return self.flow.members
-
     @functools.cached_property
     def _masks(self) -> list[list[Array]]:
         """The better constrained half bends with the other, and then the other way round."""
@@ -59,7 +55,7 @@ class StackedPosterior:
         }
 
     def initial_weights(self, rng: np.random.Generator) -> Array:
-        own = identity_weights(self._shapes, self.members, rng)
+        own = identity_weights(self._shapes, self.flow.members, rng)
         return np.hstack([own, self.flow.initial_weights(rng) / paced(self.flow, _MADE_PACE)])
 
     def log_prob(self, flat: Tensor, x: Tensor, conditions: Tensor) -> Tensor:
@@ -98,10 +94,6 @@ class AtomicContrast:
 
     posterior: StackedPosterior
 
-    @property
-    def members(self) -> int:
-        return self.posterior.members
-
     def log_prob(self, flat: Tensor, x: Tensor, conditions: Tensor) -> Tensor:
         xp = namespace_of(x)
         parts = self.posterior.parts(flat, x[..., :-1], conditions)
@@ -109,7 +101,7 @@ class AtomicContrast:
         pairs = (points[:, :, None] - expected[:, :, :, None]) * xp.exp(-log_width)[:, :, :, None]
         shape = (*pairs.shape[:-1], conditions.shape[-1])
         conditions = xp.broadcast_to(in_groups(conditions)[:, :, :, None], shape)
-        rows = (xp.reshape(a, (self.members, -1, a.shape[-1])) for a in (pairs, conditions))
+        rows = (xp.reshape(a, (x.shape[0], -1, a.shape[-1])) for a in (pairs, conditions))
         logits = xp.reshape(self.posterior.departure_log_prob(flat, *rows), pairs.shape[:-1])
         logits += (log_jacobian - in_groups(x[..., -1]))[:, :, None]
         own = xp.sum(logits * np.eye(GROUP, dtype=np.float32), -1)

@@ -79,10 +79,6 @@ class RatioContrast:
 
     ratio: StackedRatio
 
-    @property
-    def members(self) -> int:
-        return self.ratio.members
-
     def log_prob(self, flat: Tensor, x: Tensor, conditions: Tensor) -> Tensor:
         xp = namespace_of(x)
         residuals, summaries = xp.split(x, 2, -1)

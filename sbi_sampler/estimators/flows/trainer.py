@@ -45,7 +45,7 @@ class Trainer:
     ) -> Ensemble:
         """Members validate on one fold, or on one each, which tests more of the rows."""
         total, examples = len(examples.x), examples.latest(_capacity(examples))
-        folds = np.arange(self.network.members) * (not shared_fold)
+        folds = np.arange(len(weights)) * (not shared_fold)
         held = examples.groups % FOLDS == folds[:, None]
         if not held.any(axis=1).all() or held.all(axis=1).any():
             raise SbiError("Too few simulations succeeded to train on. Raise `simulations`.")

@@ -16,9 +16,6 @@ type Weights = dict[str, Tensor]
 class StackedDensity(Hashable, Protocol):
     """Written once, with `namespace_of`: it trains in TensorFlow and is evaluated in NumPy."""
 
-    @property
-    def members(self) -> int: ...
-
     def log_prob(self, flat: Tensor, x: Tensor, conditions: Tensor) -> Tensor:
         """(members, rows) log-densities of (members, rows, columns) inputs."""
 

@@ -32,7 +32,7 @@ def sharpened_evidence(
         return points, log_importance(proposal, points, log_likelihood(points))
 
     weights = np.exp(quadrature.log_weights)
-    log_c = quadrature.log_z + np.log(draws / effective_size(weights))
+    log_c = quadrature.log_z + float(np.log(draws / effective_size(weights)))
     in_first = rng.permutation(len(weights)) % 2 == 0
     fresh, held_out = [], np.empty(len(weights))
     # A proposal flatters the points that it was fitted to, so each half is judged by the other's.
