@@ -20,8 +20,12 @@ def python(*arguments, **options):
 def site_packages(repo, tmp_path_factory):
     """The unpacked wheel of an sdist, in a path with a space."""
     folder = tmp_path_factory.mktemp("wheel")
-    leftovers = shutil.ignore_patterns(".*", "__pycache__", "*.egg-info", "build", "dist", "output")
-    shutil.copytree(repo, folder / "source", ignore=leftovers)
+    anywhere = shutil.ignore_patterns(".*", "__pycache__", "*.egg-info")
+
+    def leftovers(parent, names):
+        return {*anywhere(parent, names), *["build", "dist", "output"] * (parent == str(repo))}
+
+    shutil.copytree(str(repo), folder / "source", ignore=leftovers)
     python("-m", "build", "--no-isolation", "--outdir", folder, folder / "source")
     with zipfile.ZipFile(next(folder.glob("*.whl"))) as wheel:
         wheel.extractall(folder / "site packages")
@@ -35,6 +39,8 @@ def test_the_wheel_holds_one_package_with_the_shipped_folders(site_packages, rep
     }
     for name in ("modules", "pipelines", "ini"):
         assert files_in(site_packages / "sbi_sampler" / "bundled" / name) == files_in(repo / name)
+    for source in (repo / "sbi_sampler").rglob("*.py"):
+        assert (site_packages / source.relative_to(repo)).is_file()
     templates = "sbi_sampler/report/templates"
     assert files_in(site_packages / templates) == files_in(repo / templates) != set()
 
