@@ -6,11 +6,6 @@ from scipy import fft
 from sbi_sampler.core.arrays import Array
 
 
-def weights_worth(weights: Array) -> float:
-    """Kish's effective size, for rows that are independent."""
-    return float(weights.sum() ** 2 / np.sum(weights**2))
-
-
 def autocorrelation_time(values: Array, weights: Array) -> float:
     """Of a weighted mean, in rows. Pairs of lags are summed while positive (Geyer 1992)."""
     terms = weights * (values - np.average(values, weights=weights))

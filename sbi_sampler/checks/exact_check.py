@@ -8,6 +8,7 @@ from scipy import special
 
 from sbi_sampler.checks.check import LABELS, Check
 from sbi_sampler.core.arrays import Array
+from sbi_sampler.sampling.tempering import effective_size
 
 NAME = "exact"
 
@@ -38,7 +39,7 @@ class ExactCheck:
         if len(self.true) < LEAST_POINTS:
             return None
         weights = special.softmax((self.true - self.learned).clip(-1e30, 1e30))
-        return float(1 / np.sum(weights**2) / len(weights))
+        return float(effective_size(weights) / len(weights))
 
     def check(self, names: Sequence[str]) -> Check:
         findings: list[tuple[bool, str]] = []

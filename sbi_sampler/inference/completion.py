@@ -15,9 +15,9 @@ from sbi_sampler.core.seeds import generator
 from sbi_sampler.core.settings import Settings
 from sbi_sampler.estimators.densities.flow_density import FlowDensity
 from sbi_sampler.estimators.flows.examples import Examples
+from sbi_sampler.estimators.flows.trainers import new_flows
 from sbi_sampler.inference.estimate import Estimate
 from sbi_sampler.methods.focus import Focus
-from sbi_sampler.methods.paper import new_flows
 from sbi_sampler.model.model import Model
 from sbi_sampler.sampling import smc
 from sbi_sampler.sampling.peak import find_peak

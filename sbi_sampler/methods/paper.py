@@ -1,22 +1,19 @@
 """`method = paper`: the recipe of Lin et al. (2023), where the flows learn everything."""
 
-import functools
 import logging
 from dataclasses import dataclass, replace
-from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from sbi_sampler.core.arrays import Array
 from sbi_sampler.core.priors import Prior
-from sbi_sampler.core.tensorflow import start_tensorflow
 from sbi_sampler.estimators.densities.flow_density import (
     FlowDensity,
     flow_conditions,
     others_as_normal,
 )
 from sbi_sampler.estimators.flows.examples import Examples
-from sbi_sampler.estimators.flows.maf import StackedMaf
+from sbi_sampler.estimators.flows.trainers import new_flows, trainer_for
 from sbi_sampler.execution.campaign import Campaign
 from sbi_sampler.methods.focus import Focus
 from sbi_sampler.methods.learner import Learned, Learner, fitting_error
@@ -26,9 +23,6 @@ from sbi_sampler.simulation.compression import LinearSummary, ScoreCompression
 from sbi_sampler.simulation.problem import Problem, named_parameters
 from sbi_sampler.simulation.records import Plan
 from sbi_sampler.simulation.table import Simulations, corrections, varies
-
-if TYPE_CHECKING:
-    from sbi_sampler.estimators.flows.trainer import Trainer
 
 log = logging.getLogger(__name__)
 
@@ -81,7 +75,7 @@ class PaperLearner(Learner):
         conditions = flow_conditions(prior, kept, data.theta)
         if memory and len(memory.transform.weights) == draws.shape[1]:
             flows, scale = memory.density.flows, memory.density.scale
-            trainer, weights = trainer_of(flows.network, self.settings.device), flows.weights
+            trainer, weights = trainer_for(flows.network, self.settings.device), flows.weights
             transform, draws = _aligned(transform, draws, memory.transform(data.draws[:, 0]))
         else:
             sizes = draws.shape[1], conditions.shape[1]
@@ -129,30 +123,6 @@ class PaperLearner(Learner):
             return 0.0
         white = transform(held_out.draws[:, 0]) - transform(held_out.theory)
         return float(np.mean(np.sum(white**2 - 1, axis=1)) / 2)
-
-
-def new_flows(
-    dimensions: int, conditions: int, depths: tuple[int, ...], device: str, rng: np.random.Generator
-) -> tuple[Trainer, Array]:
-    """Their trainer and initial weights. Runs with one seed and shape compile only once."""
-    flow = StackedMaf.random(dimensions, conditions, depths, rng, shaped=False)
-    orders = tuple(tuple(map(tuple, layer)) for layer in flow.orders)
-    return _trainer(orders, conditions, flow.hidden, device), flow.initial_weights(rng)
-
-
-def trainer_of(flow: Any, device: str) -> Trainer:
-    orders = tuple(tuple(map(tuple, layer)) for layer in flow.orders)
-    return _trainer(orders, flow.conditions, flow.hidden, device)
-
-
-@functools.lru_cache(maxsize=4)
-def _trainer(orders: tuple, conditions: int, hidden: int, device: str) -> Trainer:
-    name = start_tensorflow(device)
-    from sbi_sampler.estimators.flows.trainer import Trainer
-
-    layers = tuple(map(np.array, orders))
-    members, dimensions = layers[0].shape
-    return Trainer(StackedMaf(dimensions, conditions, members, layers, False, hidden), name)
 
 
 def fisher_draws(

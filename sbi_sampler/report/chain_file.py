@@ -57,20 +57,6 @@ def read_chain_file(path: Path) -> ChainFile:
     return ChainFile(dict(zip(names, table.T, strict=True)), metadata, comments)
 
 
-def read_fits_chain(path: Path) -> ChainFile:
-    """FITS cuts long comments into pieces, so none are given."""
-    if not path.is_file():
-        raise SbiError(f"{path} does not exist.")
-    from astropy.io import fits  # slow to import
-
-    try:
-        table, header = fits.getdata(path, 1, header=True, memmap=False)
-        columns = {name.lower(): np.asarray(table[name], float) for name in table.names}
-        return ChainFile(columns, {key.lower(): str(header[key]) for key in header}, [])
-    except OSError, LookupError, TypeError, ValueError, fits.VerifyError:
-        raise SbiError(f"{path} is not a CosmoSIS FITS chain.") from None
-
-
 def _read_text(path: Path) -> str:
     try:
         return path.read_text(encoding="utf-8-sig")

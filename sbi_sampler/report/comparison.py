@@ -2,13 +2,14 @@
 
 import numpy as np
 
-from sbi_sampler.checks.effective_size import autocorrelation_time, weights_worth
+from sbi_sampler.checks.effective_size import autocorrelation_time
 from sbi_sampler.checks.two_sample import FEWEST_ROWS, c2st
 from sbi_sampler.core.arrays import Array
 from sbi_sampler.core.errors import SbiError
 from sbi_sampler.core.seeds import generator
 from sbi_sampler.report.chain_samples import ChainSamples
 from sbi_sampler.report.constraints import moments
+from sbi_sampler.sampling.tempering import effective_size, resample
 
 
 def comparison(
@@ -49,11 +50,10 @@ def _effective_sizes(chain: ChainSamples, names: list[str]) -> list[float]:
         autocorrelation_time(chain.columns[name], chain.weights) if chain.is_markov else 1
         for name in names
     )
-    return [weights_worth(chain.weights) / time for time in times]
+    return [float(effective_size(chain.weights)) / time for time in times]
 
 
 def _equally_weighted(chain: ChainSamples, names: list[str]) -> Array:
     """A Markov chain keeps its order. A nested one climbs in likelihood, so it is shuffled."""
-    size, total = round(weights_worth(chain.weights)), chain.weights.cumsum()
-    rows = np.searchsorted(total, (np.arange(size) + 0.5) * total[-1] / size)
+    rows = resample(chain.weights, round(float(effective_size(chain.weights))))
     return chain.table(names)[rows if chain.is_markov else generator(0).permutation(rows)]

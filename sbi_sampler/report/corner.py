@@ -7,10 +7,10 @@ from matplotlib import pyplot
 from matplotlib.figure import Figure
 from matplotlib.legend import Legend
 
-from sbi_sampler.checks.effective_size import weights_worth
 from sbi_sampler.core.errors import SbiError
 from sbi_sampler.report.chain_samples import ChainSamples
 from sbi_sampler.report.labels import latex_labels
+from sbi_sampler.sampling.tempering import effective_size
 
 _INCHES_PER_PANEL = 1.5
 _SMALLEST_INCHES = 5.0
@@ -97,7 +97,7 @@ def _lay_out_quickly(figure: Figure) -> None:
 
 
 def _for_getdist(chain: ChainSamples, keys: dict[str, str], is_quick: bool) -> MCSamples:
-    if weights_worth(chain.weights) < _FEWEST_SAMPLES:
+    if effective_size(chain.weights) < _FEWEST_SAMPLES:
         raise SbiError(f"{chain.path} has under {_FEWEST_SAMPLES} effective samples to draw from.")
     return MCSamples(
         samples=chain.table(list(keys)),

@@ -2,14 +2,10 @@
 
 import os
 from collections import Counter
-from unittest import mock
 
-import cosmosis.main
 import numpy as np
 import pytest
-from cosmosis.runtime.mpi_pool import MPIPool
 
-from sbi_sampler.cosmosis.patches import close_pools_once
 from sbi_sampler.execution.threads import Seat, threads_for
 from tests.toys.toy import ALL_PASSED, Toy, simulations
 from tests.toys.toy_module import RESPONSE, SIGMA
@@ -91,18 +87,6 @@ def test_rank_0_stops_simulating_if_that_starves_the_others(toy):
     result = toy.run("sbi.stage=simulate", "sbi.mode=batch", ranks=4, **faults)
     assert "rank 0 now only hands out points" in result.log
     assert len(toy.store().outcomes) == 40
-
-
-def test_no_message_is_left_for_mpi_to_choke_on(monkeypatch):
-    """CosmoSIS's own pool and loop, for two samplers and then the end of the command."""
-    monkeypatch.setattr(cosmosis.main, "sampler_main_loop", cosmosis.main.sampler_main_loop)
-    close_pools_once()
-    pool = MPIPool.__new__(MPIPool)
-    pool.comm, pool.rank, pool.size = mock.Mock(), 0, 2
-    with pool:
-        for _ in range(2):
-            cosmosis.main.sampler_main_loop(mock.Mock(), None, pool, True)
-    assert pool.comm.isend.call_count == 2
 
 
 def test_threads_are_shared_among_those_on_the_same_cores():

@@ -55,7 +55,9 @@ def test_a_format_1_store_is_resumed_and_extended(tmp_path):
 
 def test_what_is_written_today_is_what_the_manual_says(repo, unbroken):
     manual = (repo / "docs/store.md").read_text()
-    assert {path.name for path in unbroken.store_folder.iterdir()} == {ARRAYS, JOURNAL, MANIFEST}
+    files = {path.name for path in unbroken.store_folder.iterdir()}
+    assert files == {ARRAYS, JOURNAL, MANIFEST, "learned.npz"}
+    assert all(f"`{name}`" in manual for name in files)
     names = set(json.loads((unbroken.store_folder / MANIFEST).read_text()))
     content, outcomes = (unbroken.store_folder / JOURNAL).read_bytes(), 0
     while content:

@@ -7,6 +7,7 @@ from statistics import median
 import numpy as np
 
 from sbi_sampler.core.errors import SbiError
+from sbi_sampler.core.progress import duration
 from sbi_sampler.cosmosis.discovery.probe import checked_prior, start_store
 from sbi_sampler.cosmosis.options import SamplerSettings, read_settings
 from sbi_sampler.cosmosis.pipeline.loading import add_pipeline_arguments, load_pipeline
@@ -58,20 +59,13 @@ def _cost(store: Store, settings: SamplerSettings, processes: int) -> list[str]:
     seconds = median(times[1:] or times)  # the first run also fills caches
 
     def cost(simulations: int) -> str:
-        return f"{simulations:,} simulations, about {_duration(simulations * seconds / processes)}"
+        return f"{simulations:,} simulations, about {duration(simulations * seconds / processes)}"
 
     budget = schedule.budget(settings)
     plan = cost(budget)
     if settings.simulations is None and settings.mode == "active":
         plan = f"stops once converged; allow {cost(min(schedule.batch, budget))}; at most {plan}"
     return [
-        f"one simulation takes {_duration(seconds)}",
+        f"one simulation takes {duration(seconds)}",
         f"the run: {plan} (on {processes} process{'es' * (processes > 1)}, learning not included)",
     ]
-
-
-def _duration(seconds: float) -> str:
-    for unit, length in (("days", 86_400), ("h", 3600), ("min", 60)):
-        if seconds >= 2 * length:
-            return f"{seconds / length:,.0f} {unit}"
-    return f"{seconds:.0f} s" if seconds >= 10 else f"{seconds:.2g} s"
