@@ -9,7 +9,13 @@ from scipy import special, stats
 from sbi_sampler.core.arrays import Array, Tensor, namespace_of
 from sbi_sampler.core.errors import SbiError
 
-_NORMAL_GRID = np.linspace(-8.0, 8.0, 8001)
+# SciPy's quantiles hold out to this many sigmas. Further out, the density is integrated.
+_CORE = 7.0
+_STEP = 0.002
+_NORMAL_GRID = np.linspace(-_CORE, _CORE, round(2 * _CORE / _STEP) + 1)
+_REACH = 14.0  # e-folds, to where float64 no longer resolves a Gaussian's log-density
+_OUTWARDS = np.expm1(np.arange(0, _REACH, 2 * _STEP))
+_INWARDS = np.exp(-np.arange(0.1, 37, 0.1))
 
 
 class Prior:
@@ -25,15 +31,17 @@ class Prior:
         self.names = list(marginals)
         self.marginals = [_distribution(name, value) for name, value in marginals.items()]
         self.lower, self.upper = np.array([m.support() for m in self.marginals], float).T
-        self._quantiles = np.array([_normal_quantiles(m) for m in self.marginals])
+        quantiles = np.array([_normal_quantiles(m) for m in self.marginals])
+        self._knots = [_knots(*pair) for pair in zip(self.marginals, quantiles, strict=True)]
+        self._lines = _Lines(self._knots)
         weights = stats.norm.pdf(_NORMAL_GRID) * (np.abs(_NORMAL_GRID) < 3.5)
-        self.mean = np.average(self._quantiles, axis=1, weights=weights)
-        self.std = _weighted_std(self._quantiles, weights)
+        self.mean = np.average(quantiles, axis=1, weights=weights)
+        self.std = _weighted_std(quantiles, weights)
 
         # A parameter whose prior is about flat in its logarithm is modelled in its logarithm.
         low, median, high = self.from_normal(np.outer([-2.0, 0.0, 2.0], np.ones(len(self))))
         self._is_scale = (self.lower > 0) & (high - median > 3 * (median - low))
-        warped = self._warp(self._quantiles.T).T
+        warped = self._warp(quantiles.T).T
         self._centre = np.average(warped, axis=1, weights=weights)
         self._spread = _weighted_std(warped, weights)
 
@@ -49,17 +57,12 @@ class Prior:
 
     def from_normal(self, normal: Tensor) -> Tensor:
         """Map standard normal points onto the prior, by a table that is quick for any shape."""
-        xp, step = namespace_of(normal), _NORMAL_GRID[1] - _NORMAL_GRID[0]
-        position = xp.clip((normal - _NORMAL_GRID[0]) / step, 0, len(_NORMAL_GRID) - 1.001)
-        cell, table = xp.astype(position, np.int64), self._quantiles.ravel()
-        index = cell + len(_NORMAL_GRID) * np.arange(len(self))
-        left, right = xp.take(table, index), xp.take(table, index + 1)
-        return left + (position - xp.astype(cell, np.float64)) * (right - left)
+        return self._lines(normal)
 
     def to_normal(self, theta: Array) -> Array:
         """The inverse of `from_normal`."""
-        pairs = zip(theta.T, self._quantiles, strict=True)
-        return np.column_stack([np.interp(x, table, _NORMAL_GRID) for x, table in pairs])
+        pairs = zip(theta.T, self._knots, strict=True)
+        return np.column_stack([np.interp(x, values, normal) for x, (normal, values) in pairs])
 
     def contains(self, theta: Array) -> Array:
         return np.all((self.lower <= theta) & (theta <= self.upper), axis=-1)
@@ -82,6 +85,90 @@ class Prior:
         # Simulations made under a wider prior can lie below this one, and even below zero.
         logs = xp.log(xp.maximum(theta, lower)) + xp.minimum(theta / lower - 1, 0.0)
         return xp.where(self._is_scale, logs, theta)
+
+
+class _Lines:
+    """Straight lines through each parameter's knots, which may be uneven and may jump.
+
+    A search would be slow in TensorFlow, so a fixed grid of cells, even in the core and
+    logarithmic beyond, says where to start a short one.
+    """
+
+    def __init__(self, knots: list[tuple[Array, Array]]) -> None:
+        tail = _CORE * np.exp(np.arange(_STEP, _REACH, _STEP))
+        cells = np.concatenate([-tail[::-1], _NORMAL_GRID, tail])
+        self._middle, self._end = len(cells) // 2, tail[-1]
+        firsts = np.array([np.searchsorted(z, cells, "right") - 1 for z, _ in knots]).clip(0)
+        depth = int(np.diff(firsts).max()).bit_length()
+        self._strides = [2**power for power in reversed(range(depth))]
+
+        padding = (0, 2**depth)  # so that no search runs on into the next parameter
+        normals = [np.pad(z, padding, constant_values=2 * self._end) for z, _ in knots]
+        self._normal = np.concatenate(normals)
+        self._values = np.concatenate([np.pad(x, padding, "edge") for _, x in knots])
+        self._firsts = (firsts + np.cumsum([0, *map(len, normals[:-1])])[:, None]).ravel()
+        self._offsets = len(cells) * np.arange(len(knots))
+        run = np.diff(self._normal)
+        self._slopes = np.diff(self._values) / np.where(run > 0, run, np.inf)
+
+    def __call__(self, normal: Tensor) -> Tensor:
+        xp = namespace_of(normal)
+        normal = xp.clip(normal, -self._end, self._end)
+        beyond = xp.log(xp.maximum(normal, _CORE) / xp.maximum(-normal, _CORE))
+        cell = xp.astype((xp.clip(normal, -_CORE, _CORE) + beyond) / _STEP + self._middle, np.int64)
+        index = xp.take(self._firsts, xp.clip(cell, 0, 2 * self._middle) + self._offsets)
+        for stride in self._strides:
+            index += stride * xp.astype(xp.take(self._normal, index + stride) <= normal, np.int64)
+        run = xp.maximum(normal - xp.take(self._normal, index), 0.0)
+        values = xp.take(self._values, index) + run * xp.take(self._slopes, index)
+        return xp.minimum(values, xp.take(self._values, index + 1))
+
+
+def histogram_edges(marginal: Any) -> Array:
+    """Where the density of `marginal` steps. There are none unless it is a histogram."""
+    family = getattr(marginal, "dist", marginal)
+    if not isinstance(family, stats.rv_histogram):
+        return np.empty(0)
+    edges, (low, high) = family._hbins, marginal.support()
+    scale = (high - low) / (edges[-1] - edges[0])
+    return edges * scale + (low - edges[0] * scale)
+
+
+def tail_points(marginal: Any, start: float, end: float) -> Array:
+    """Points from `start` towards the `end` of the support, close enough to follow `marginal`."""
+    kind = type(getattr(marginal, "dist", marginal))
+    if all(getattr(kind, n, None) is getattr(stats.rv_continuous, n) for n in ("_pdf", "_logpdf")):
+        return np.array([start])  # SciPy differentiates its CDF, which out here is only rounding
+    scale = np.copysign(start - marginal.ppf(0.5), end - start)
+    points = [start + scale * _OUTWARDS, histogram_edges(marginal)]
+    if np.isfinite(end):
+        points.append(end + (start - end) * _INWARDS)
+    found = np.unique(np.concatenate(points))
+    found = found[(min(start, end) < found) & (found < max(start, end))]
+    return np.append(start, found if start < end else found[::-1])
+
+
+def _knots(marginal: Any, quantiles: Array) -> tuple[Array, Array]:
+    """Standard normal values, and those of `marginal` with the same tails. A gap is a jump."""
+    edges, (low, high) = histogram_edges(marginal), marginal.support()
+    edges = edges[(quantiles[0] < edges) & (edges < quantiles[-1])]
+    below, above = _tail(marginal, quantiles[0], low), _tail(marginal, quantiles[-1], high)
+    normal = [-below[0], _NORMAL_GRID, special.ndtri(marginal.cdf(edges)), above[0]]
+    values = [below[1], quantiles, edges, above[1]]
+    return np.sort(np.concatenate(normal)), np.sort(np.concatenate(values))
+
+
+def _tail(marginal: Any, start: float, end: float) -> tuple[Array, Array]:
+    """Sigmas and values beyond the core, with the density taken as exponential between points."""
+    points = tail_points(marginal, start, end)
+    near, far = points[:-1], points[1:]
+    with np.errstate(all="ignore"):
+        ends = marginal.logpdf(np.nextafter([near, far], [far, near]))
+        masses = ends.max(axis=0) + np.log(abs(far - near) * special.exprel(-np.ptp(ends, axis=0)))
+        beyond = np.logaddexp.accumulate(np.where(np.isfinite(masses), masses, -np.inf)[::-1])[::-1]
+        sigmas = -special.ndtri_exp(beyond[1:] - beyond[:1] + special.log_ndtr(-_CORE))
+    is_reached = sigmas < _CORE * np.exp(_REACH)
+    return sigmas[is_reached], near[1:][is_reached]
 
 
 def _distribution(name: str, value: Any) -> Any:

@@ -56,9 +56,9 @@ def _limited(label: str, marginal: Any, low: float, high: float) -> Any:
         raise SbiError(f"{label}: {low:g} is not below {high:g}.")
     if max(lower - low, high - upper) > _ROUNDING * _width(marginal):
         raise SbiError(f"{label} goes beyond the stored [{lower:g}, {upper:g}]. {_NEEDS_A_RUN}")
-    if not marginal.cdf(high) - marginal.cdf(low) > _ROUNDING:
+    if (cut := truncated(marginal, max(low, lower), min(high, upper))) is None:
         raise SbiError(f"{label}: the prior has no weight in that range.")
-    return truncated(marginal, max(low, lower), min(high, upper))
+    return cut
 
 
 def _gaussian(label: str, marginal: Any, mean: float, sigma: float) -> Any:
