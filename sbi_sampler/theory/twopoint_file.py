@@ -3,6 +3,7 @@
 import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
+from itertools import pairwise
 from pathlib import Path
 
 import numpy as np
@@ -40,7 +41,7 @@ def read_measurement(path: Path) -> Measurement:
     with _opened(path) as file:
         tables = _shear_tables(file, path)
         matrix = _extension(file, "COVMAT", path)
-        rows = np.concatenate([_covariance_rows(matrix, table, path) for table in tables.values()])
+        rows = _covariance_rows(file, matrix, list(tables.values()), path)
         covariance = np.array(matrix.data, dtype=float)[np.ix_(rows, rows)]
 
         def joined(name: str) -> Array:
@@ -55,6 +56,13 @@ def read_measurement(path: Path) -> Measurement:
         data = joined("VALUE")
     if min(bin1.min(), bin2.min()) < 0 or not (layout.angle > 0).all():
         raise SbiError(f"In {path}, BIN1 and BIN2 must count from 1 and ANG must be positive.")
+    places = list(zip(statistic, bin1, bin2, layout.angle, strict=True))
+    for before, place in pairwise(places):
+        if not before < place:  # COVMAT has no labels, so only the usual order ties it to the rows
+            raise SbiError(
+                f"{tables[place[0]].name} in {path} has rows that repeat or are out of order, so "
+                "they may not match COVMAT. Sort both by BIN1, BIN2 and then ANG."
+            )
     return Measurement(layout, covariance, data)
 
 
@@ -92,13 +100,28 @@ def _shear_tables(file: fits.HDUList, path: Path) -> dict[int, fits.BinTableHDU]
     return tables
 
 
-def _covariance_rows(matrix: fits.ImageHDU, table: fits.BinTableHDU, path: Path) -> Array:
-    for key, name in matrix.header["NAME_*"].items():
-        if name.upper() == table.name.upper():
-            start = matrix.header.get(key.replace("NAME", "STRT"))
-            if start is not None and start + len(table.data) <= min(matrix.shape, default=0):
-                return start + np.arange(len(table.data))
-    raise SbiError(f"COVMAT in {path} does not cover the {len(table.data)} points of {table.name}.")
+def _covariance_rows(
+    file: fits.HDUList, matrix: fits.ImageHDU, tables: list[fits.BinTableHDU], path: Path
+) -> Array:
+    """Every table must fill its block, since a change in one can shift all the others."""
+    if len(matrix.shape) != 2 or matrix.shape[0] != matrix.shape[1]:
+        raise SbiError(f"COVMAT in {path} is not a square matrix.")
+    starts = {
+        name.upper(): start
+        for key, name in matrix.header["NAME_*"].items()
+        if (start := matrix.header.get(key.replace("NAME", "STRT"))) is not None
+    }
+    blocks = {}
+    for name, start in starts.items():
+        later = [other for other in starts.values() if other > start]
+        blocks[name] = np.arange(max(start, 0), min([*later, matrix.shape[0]]))
+    for table in [*tables, *(other for other in file if other.name.upper() in blocks)]:
+        if (covered := len(blocks.get(table.name.upper(), ()))) != len(table.data):
+            raise SbiError(
+                f"COVMAT in {path} does not cover the {len(table.data)} points of {table.name}: "
+                f"it has {covered} rows for them. Restore the file, and cut with angle_range."
+            )
+    return np.concatenate([blocks[table.name.upper()] for table in tables])
 
 
 def _column_names(table: fits.BinTableHDU) -> set[str]:

@@ -24,6 +24,38 @@ def test_a_file_with_only_xi_plus(two_bin_file):
     np.testing.assert_array_equal(np.diag(measurement.covariance), np.r_[16:28])
 
 
+@pytest.mark.parametrize("name", ["xip", "xim"])
+@pytest.mark.parametrize(
+    "rows",
+    [
+        np.r_[1:12],
+        np.r_[0:11],
+        np.r_[0:12, 11],
+        np.r_[1, 0, 2:12],
+        np.r_[4:8, 0:4, 8:12],
+        np.r_[0, 0, 2:12],
+    ],
+    ids=["first removed", "last removed", "added", "swapped", "pairs swapped", "repeated"],
+)
+def test_rows_that_no_longer_match_the_covariance(two_bin_file, name, rows):
+    def edit(file):
+        file[name].data = file[name].data[rows]
+
+    with pytest.raises(SbiError, match=f"(?i)points of {name}|{name} in .* out of order"):
+        read_measurement(two_bin_file(edit))
+
+
+def test_a_covariance_cut_with_its_table_needs_its_new_starts(two_bin_file):
+    def edit(file, start):
+        file["xim"].data, file["COVMAT"].data = file["xim"].data[1:], np.diag(np.r_[1:4, 5:28.0])
+        file["COVMAT"].header["STRT_2"] = start
+
+    with pytest.raises(SbiError, match="does not cover"):
+        read_measurement(two_bin_file(lambda file: edit(file, 15)))
+    measurement = read_measurement(two_bin_file(lambda file: edit(file, 14)))
+    np.testing.assert_array_equal(np.diag(measurement.covariance), np.r_[16:28, 5:16])
+
+
 def spoil_first_value(file):
     file["xip"].data["VALUE"][0] = np.nan
 
@@ -41,7 +73,7 @@ def spoil_first_value(file):
         (lambda file: file["xip"].columns.change_unit("ANG", "m"), "angular unit"),
         (lambda file: file["xip"].columns.del_col("ANGLEMIN"), "needs bin edges"),
         (lambda file: file["xip"].data["ANGLEMAX"].fill(50), "Cut the scales outside"),
-        (lambda file: file["xip"].data["BIN2"].fill(6), "more redshift bins"),
+        (lambda file: file["xip"].data["BIN2"][8:].fill(6), "more redshift bins"),
     ],
 )
 def test_bad_files_are_refused_in_one_line(build, two_bin_file, edit, message):
