@@ -45,5 +45,6 @@ outputs:
       type: real
   support:
     <name>_strain:
-      meaning: Above 1 beyond the support, and next to an end of the trained prior that cuts this one
+      meaning: Above 1 beyond the support, and next to an end of the trained prior that cuts this one.
+        It is always written to the chain
       type: real

@@ -48,11 +48,10 @@ class TrainedLike:
             warnings += [*self._on_modules(pipeline), *self._on_ranges(pipeline)]
             warnings += self._on_fixed_values(pipeline)
             column = "/".join(self._strain_key)
-            if column not in pipeline.options.get("pipeline", "extra_output", fallback="").lower():
-                warnings.append(
-                    f"Add {column} to extra_output: rows where it is above 1 lie beyond what the "
-                    "simulations support."
-                )
+            # CosmoSIS reads this option after the set-up. The chain is judged by this column.
+            saved = pipeline.options.get("pipeline", "extra_output", fallback="")
+            if column not in saved.lower().split():
+                pipeline.options.set("pipeline", "extra_output", f"{saved} {column}".strip())
         for warning in warnings:
             logs.warning(f"{self._label} {warning}")
         with threadpool_limits(1, user_api="blas"):  # so that every rank finds the same support

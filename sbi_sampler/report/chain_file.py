@@ -54,7 +54,33 @@ def read_chain_file(path: Path) -> ChainFile:
     delimiter = next((mark for mark in "\t,;" if mark in header), None)
     names = [name.strip("# ") for name in header.split(delimiter)]
     table = _parse_rows(rows, None if delimiter == "\t" else delimiter, len(names), path)
-    return ChainFile(dict(zip(names, table.T, strict=True)), metadata, comments)
+    return ChainFile(_by_name(names, list(table.T), path), metadata, comments)
+
+
+def _by_name(names: list[str], values: list[Array], path: Path) -> dict[str, Array]:
+    """Only the importance sampler may give one name to columns that differ.
+
+    It writes its own parameters and extra outputs, then the first chain's other columns, and then
+    its own `old_post`, `log_weight`, `prior` and `post`. Every weight is a factor.
+    """
+    is_resampled = "old_post" in names
+    columns: dict[str, Array] = {}
+    for index, (name, column) in enumerate(zip(names, values, strict=True)):
+        later = names[index + 1 :]
+        if is_resampled and (name == "weight" or (name == "log_weight" and name in later)):
+            name = f"old_{name}"
+        if name not in columns:
+            columns[name] = column
+        elif not is_resampled:
+            if not np.array_equal(columns[name], column, equal_nan=True):
+                raise SbiError(f"{path} has columns called {name} that differ. Rename all but one.")
+        elif name == "old_log_weight":
+            columns[name] = columns[name] + column
+        elif name == "old_weight":
+            columns[name] = columns[name] * column
+        elif "--" not in name:
+            columns[name] = column
+    return columns
 
 
 def _read_text(path: Path) -> str:

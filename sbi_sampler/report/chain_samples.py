@@ -1,7 +1,8 @@
 """Weighted posterior samples from the text chain of any CosmoSIS sampler."""
 
 import logging
-from collections.abc import Iterator
+import re
+from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
@@ -17,6 +18,9 @@ log = logging.getLogger(__name__)
 _NOT_SAMPLES = ("fisher", "grid", "gridmax", "maxlike", "minuit", "pmaxlike", "snake", "star")
 _NEEDS_BURN_IN = ("emcee", "kombine", "metropolis", "pymc", "zeus")
 _APPENDS_SAMPLE_SETS = ("multinest", "pmc", "polychord")
+_FEWEST_STEPS = 20
+_STRAIN = re.compile(r"support--(.+)_strain")
+_TOLERATED_SHARE = 0.01
 
 
 @dataclass(frozen=True)
@@ -24,6 +28,7 @@ class ChainSamples:
     """`columns` holds the parameters and extra outputs that are finite and that vary.
 
     If it `is_markov`, neighbouring rows may be correlated; otherwise their order means nothing.
+    `doubts` are reasons not to trust it.
     """
 
     path: Path
@@ -33,19 +38,30 @@ class ChainSamples:
     truth: dict[str, float]
     is_blind: bool
     is_markov: bool = False
+    doubts: Sequence[str] = ()
 
     def table(self, names: list[str]) -> Array:
         return np.column_stack([self.columns[name] for name in names])
 
 
-def read_samples(path: Path, burn: float = 0) -> ChainSamples:
-    """`burn` is a fraction if below one, and otherwise rows. Weighted chains have no burn-in."""
+def read_samples(path: Path, burn: float | None = None) -> ChainSamples:
+    """The chain in `path`, less its burn-in if it is a Markov chain without weights.
+
+    `burn` is a fraction if below one, and otherwise rows. By default it is found from the chain.
+    """
     file = read_chain_file(path)
     sampler = file.metadata.get("sampler")
     if sampler in _NOT_SAMPLES:
         raise SbiError(f"{path} is from the {sampler} sampler, whose rows are not samples.")
-    if sampler in _NEEDS_BURN_IN and not burn:
-        log.warning(f"{path} is from {sampler} and includes its burn-in. Drop that with --burn.")
+    doubts = []
+    if file.metadata.get("trusted", "").lower() in ("f", "false"):
+        doubts.append(f"{path} failed its checks: see its verdict.")
+    if burn is None:
+        burn, has_settled = _burn_in(file) if _has_burn_in(file) else (0, True)
+        if burn:
+            log.info(f"{path}: dropping the first {burn} rows as burn-in; see --burn")
+        if not has_settled:
+            doubts.append(f"{path} is still in its burn-in halfway through. Run it for longer.")
     if file.metadata.get("converged") == "False":
         log.warning(f"{path} is from a run that did not converge.")
     rows, weights = _rows_and_weights(file, burn)
@@ -67,7 +83,46 @@ def read_samples(path: Path, burn: float = 0) -> ChainSamples:
         truth=true_values(file),
         is_blind=is_blind(file),
         is_markov=_is_markov(file),
+        doubts=[*doubts, *_on_strains(path, columns, weights)],
     )
+
+
+def _on_strains(path: Path, columns: dict[str, Array], weights: Array) -> Iterator[str]:
+    """A `trained_like` module records how far each row is from its run's simulations."""
+    for name, strain in columns.items():
+        if match := _STRAIN.fullmatch(name):
+            share = np.average(strain > 1, weights=weights)
+            if share > _TOLERATED_SHARE:
+                yield (
+                    f"{share:.0%} of {path} lies beyond the support of likelihood {match[1]}. Give "
+                    "its run more simulations, or run all the data sets in one pipeline."
+                )
+
+
+def _has_burn_in(file: ChainFile) -> bool:
+    prefix = "old_" if "old_post" in file.columns else ""
+    return _weights(file.columns, prefix) is None
+
+
+def _burn_in(file: ChainFile) -> tuple[int, bool]:
+    """The rows to drop, and whether the chain had settled by its second half.
+
+    The walkers' mean and spread are followed in every column. One that starts outside the range
+    of the second half has arrived when it first crosses that half's median. Twice that is dropped.
+    """
+    walkers = _count(file.metadata, "walkers") or 1
+    steps, arrival = len(next(iter(file.columns.values()))) // walkers, 0
+    if steps < _FEWEST_STEPS:
+        return 0, file.metadata.get("sampler") not in _NEEDS_BURN_IN
+    for name, column in file.columns.items():
+        if "--" in name or name in ("post", "old_post"):
+            values = column[: steps * walkers].reshape(steps, walkers).clip(-1e100, 1e100)
+            for series in (values.mean(axis=1), values.std(axis=1)):
+                late = series[steps // 2 :]
+                if series[0] < late.min() or series[0] > late.max():
+                    sides = np.sign(series - np.median(late))
+                    arrival = max(arrival, int(np.argmax(sides != sides[0])))
+    return walkers * min(2 * arrival, steps // 2), arrival <= steps // 2
 
 
 def _rows_and_weights(file: ChainFile, burn: float) -> tuple[Array, Array]:
@@ -77,7 +132,7 @@ def _rows_and_weights(file: ChainFile, burn: float) -> tuple[Array, Array]:
         factor for prefix in ("", "old_") if (factor := _weights(columns, prefix)) is not None
     ]
     rows = np.arange(size)
-    if not factors:
+    if _has_burn_in(file):
         rows = rows[int(burn * size if burn < 1 else burn) :]
         # Walker by walker, neighbouring rows show the correlation that smoothing must allow for.
         walkers = _count(metadata, "walkers") or 1
@@ -92,9 +147,15 @@ def _rows_and_weights(file: ChainFile, burn: float) -> tuple[Array, Array]:
 
 def _weights(columns: dict[str, Array], prefix: str) -> Array | None:
     """The importance sampler keeps the first chain's weights under the prefix `old_`."""
-    if (logs := columns.get(f"{prefix}log_weight")) is None or f"{prefix}weight" in columns:
-        return columns.get(f"{prefix}weight")
-    return np.exp(logs - logs.max(where=np.isfinite(logs), initial=np.finfo(float).min))
+    plain, logs = columns.get(f"{prefix}weight"), columns.get(f"{prefix}log_weight")
+    if logs is None:
+        return plain
+    weights = np.exp(logs - logs.max(where=np.isfinite(logs), initial=np.finfo(float).min))
+    if plain is None:
+        return weights
+    # A sampler may give one weight in both forms. A chain that was resampled twice has two.
+    is_one = not prefix or np.allclose(plain, weights * plain.max(), 1e-3, 1e-9 * plain.max())
+    return plain if is_one else plain * weights
 
 
 def _is_markov(file: ChainFile) -> bool:

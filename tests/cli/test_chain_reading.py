@@ -38,6 +38,48 @@ def test_weights(write_chain, weights, expected):
     np.testing.assert_allclose(chain.weights / chain.weights[0], expected)
 
 
+@pytest.mark.parametrize(
+    ("header", "expected"),
+    [
+        ("log_weight prior old_post log_weight prior", np.exp(2 + 5)),
+        ("old_log_weight old_post old_log_weight old_post log_weight", np.exp(2 + 4 + 6)),
+        ("old_weight old_post old_log_weight old_post log_weight", 3 * np.exp(4 + 6)),
+    ],
+)
+def test_every_weight_of_an_importance_sampled_chain_counts(tmp_path, header, expected):
+    first = "1" if header.startswith("old_weight") else "0"
+    second = "3" if header.startswith("old_weight") else "2"
+    (path := tmp_path / "c.txt").write_text(
+        f"#a--b {header}\n0 {first} 0 0 0 0\n1 {second} 3 4 5 6\n"
+    )
+    weights = read_samples(path).weights
+    assert weights[1] / weights[0] == pytest.approx(expected)
+
+
+def test_a_column_that_is_only_copied_is_read_once(tmp_path):
+    (path := tmp_path / "c.txt").write_text("#a--b weight a--b weight\n1 1 1 1\n2 3 2 3\n")
+    assert list(read_samples(path).weights) == [1, 3]
+
+
+@pytest.mark.parametrize("start", ["afar", "in a ball", "one straggler"])
+def test_the_burn_in_is_found(write_chain, start):
+    steps = np.random.default_rng(0).normal(size=(400, 16))
+    fading = np.exp(-np.arange(400) / 15)[:, None]
+    steps = {
+        "afar": steps + 50 * fading,
+        "in a ball": steps * (1 - fading**0.5),
+        "one straggler": steps + 100 * fading * (np.arange(16) == 3),
+    }[start].ravel()
+    chain = read_samples(write_chain({S8: steps}, {"sampler": "emcee", "walkers": 16}))
+    assert (chain.columns[S8].mean(), chain.columns[S8].std()) == pytest.approx((0, 1), abs=0.04)
+    assert 3200 <= len(chain.weights) < 5600 and not chain.doubts
+
+
+def test_a_chain_that_still_drifts_is_doubted(write_chain):
+    (doubt,) = read_samples(write_chain({S8: np.arange(500.0)}, {"sampler": "emcee"})).doubts
+    assert "still in its burn-in" in doubt
+
+
 def test_only_multinests_last_set_of_samples_counts(write_chain):
     columns = {S8: [0.5, 0.6, 0.7, 0.8], "weight": np.ones(4)}
     chain = read_samples(write_chain(columns, {"sampler": "multinest"}, {"nsample": 2}))
@@ -75,6 +117,8 @@ def test_resaved_chains_read_the_same(write_chain, columns, resave):
         (b"#a--b\tpost\n1 2\n#VALUE! 4\n5 6\n", "line 3: '#VALUE!' is not a number"),
         (b"#a--b\tpost\n1 2\n#a--c\tpost\n3 4\n", "different columns"),
         (b"#a--b\tweight\n1 1\n2 nan\n", "weights that are negative, infinite or NaN"),
+        (b"#a--b\tA--B\n1 1\n2 3\n", "columns called a--b that differ"),
+        (b"#a--b\tweight\tweight\n1 1 1\n2 3 4\n", "columns called weight that differ"),
         (b"#a--b\tweight\n1 0\n2 0\n", "fewer than two samples"),
         (b"#a--b\tpost\n#sampler=grid\n1 2\n3 4\n", "rows are not samples"),
         ("#a--b\tpost\n1 2\n".encode("utf-16"), "not UTF-8"),

@@ -1,3 +1,4 @@
+import os
 import re
 
 import numpy as np
@@ -5,6 +6,7 @@ import pytest
 from matplotlib.image import imread
 from scipy import signal, stats
 
+from sbi_sampler.cli.main import main
 from sbi_sampler.report.chain_samples import read_samples
 from sbi_sampler.report.constraints import constraints_table
 from sbi_sampler.report.corner import corner_plot
@@ -25,10 +27,31 @@ def test_prints_weighted_constraints_and_then_the_path(command, write_chain, col
     s8 = columns[S8.upper()]
     assert means == pytest.approx([s8[is_high].mean(), s8.mean()], abs=1e-4)
     assert "NaN or never change: derived--failed" in out
-    assert "emcee.txt is from emcee and includes its burn-in" in out
+    assert "burn-in" not in out and "NOT TRUSTED" not in out
     assert "chain.txt is from a run that did not converge" in out
     assert out.splitlines()[-1] == str(tmp_path / "chain_corner.png")
     assert imread(tmp_path / "chain_corner.png").std() > 0
+
+
+def test_says_which_chains_are_not_trusted(command, write_chain, columns):
+    failed = write_chain(columns, {"trusted": False}, name="failed.txt")
+    strained = write_chain(columns | {"support--kids_strain": np.tile([0.5] * 19 + [2], 50)})
+    _, out, _ = command("plot", strained, failed, "--params", "s_8")
+    assert f"NOT TRUSTED: {failed} failed its checks" in out
+    assert re.search("NOT TRUSTED: 5% of .* beyond the support of likelihood kids", out)
+
+
+def test_drawing_a_blind_chain_says_nothing(write_chain, columns, monkeypatch, capfd):
+    def talkative(*arguments):
+        for descriptor in (1, 2):
+            os.write(descriptor, b"a mean of 0.8")
+        return corner_plot(*arguments)
+
+    monkeypatch.setattr("sbi_sampler.report.corner.corner_plot", talkative)
+    monkeypatch.setattr("sbi_sampler.cli.commands.plot.log_to_console", lambda: None)
+    assert main(["plot", str(write_chain(columns, {"blind": True})), "--params", "s_8"]) == 0
+    said = "".join(capfd.readouterr())
+    assert "Blind" in said and "0.8" not in said
 
 
 def test_one_parameter_as_a_pdf(command, write_chain, columns, tmp_path):

@@ -2,6 +2,10 @@
 
 import argparse
 import logging
+import os
+import sys
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager, nullcontext
 from pathlib import Path
 
 import matplotlib
@@ -35,8 +39,8 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "--burn",
         type=float,
-        default=0,
-        help="drop this fraction, or number of rows, from chains without weights such as emcee's",
+        help="drop this fraction, or number of rows, from chains without weights such as emcee's "
+        "(default: the burn-in that each chain shows)",
     )
     parser.add_argument(
         "-o",
@@ -57,7 +61,7 @@ def run(args: argparse.Namespace) -> int:
         raise SbiError(
             f"--labels needs one label per chain: {len(args.chains)}, not {len(labels)}."
         )
-    if not 0 <= args.burn < float("inf"):
+    if not 0 <= (args.burn or 0) < float("inf"):
         raise SbiError("--burn must be a fraction below 1, or a number of rows.")
 
     log_to_console()
@@ -68,8 +72,14 @@ def run(args: argparse.Namespace) -> int:
     matplotlib.use("agg")  # before GetDist imports pyplot, which would look for a display
     from sbi_sampler.report.corner import corner_plot
 
-    _save(corner_plot(chains, names, labels, truth), output)
-    if chains[0].is_blind:
+    is_blind = any(chain.is_blind for chain in chains)
+    legend = [
+        label + " (not trusted)" * bool(chain.doubts)
+        for chain, label in zip(chains, labels, strict=True)
+    ]
+    with _silenced() if is_blind else nullcontext():
+        _save(corner_plot(chains, names, legend, truth), output)
+    if is_blind:
         print("Blind: no values are shown.")
     else:
         for chain, label in zip(chains, labels, strict=True):
@@ -82,8 +92,25 @@ def run(args: argparse.Namespace) -> int:
     for chain, label in zip(chains[1:], labels[1:], strict=True):
         lines = comparison(chain, chains[0], names, varied or names)
         print(f"{label} against {labels[0]}:", *lines, sep="\n  ")
+    for chain in chains:
+        for doubt in chain.doubts:
+            print(f"NOT TRUSTED: {doubt}")
     print(output)
     return 0
+
+
+@contextmanager
+def _silenced() -> Iterator[None]:
+    """GetDist and Matplotlib quote values in what they print, log and warn of."""
+    with ExitStack() as stack:
+        null = stack.enter_context(Path(os.devnull).open("w"))
+        for descriptor, stream in ((1, sys.stdout), (2, sys.stderr)):
+            stream.flush()
+            stack.callback(os.close, saved := os.dup(descriptor))
+            stack.callback(os.dup2, saved, descriptor)
+            stack.callback(stream.flush)
+            os.dup2(null.fileno(), descriptor)
+        yield
 
 
 def _default_labels(paths: list[Path]) -> list[str]:
