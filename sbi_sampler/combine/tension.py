@@ -92,6 +92,7 @@ def tension(
     second: RunLike,
     *,
     separate: str | Sequence[str] = (),
+    shared: str | Sequence[str] = (),
     other_terms: str | None = None,
     live_points: int | None = None,
     seed: int = 0,
@@ -99,13 +100,14 @@ def tension(
 ) -> Tension:
     """The tension between two runs, each a chain's name, a `Model` or a `Posterior`.
 
-    Parameters of one name are shared, but for those that match a pattern in `separate`.
+    Each run has its own copy of a parameter that matches a pattern in `separate`. Any other that
+    both vary must be in `cosmological_parameters`, or match a pattern in `shared`.
     `other_terms` is "keep" or "drop", for likelihood terms that have no data vector.
     """
     seed, runs = Settings(seed=seed, device=device).seed, named_runs([first, second])
     notes = require_independent(*runs)
-    patterns = separate.split() if isinstance(separate, str) else separate
-    joint = joint_prior(runs[0], runs[1], patterns)
+    patterns = (each.split() if isinstance(each, str) else each for each in (separate, shared))
+    joint = joint_prior(runs[0], runs[1], *patterns)
     notes += [*_on_other_terms(runs, other_terms), *_on_parameters(runs, joint)]
     if live_points is None:
         live_points = max(_LEAST_LIVE_POINTS, 25 * len(joint.prior))

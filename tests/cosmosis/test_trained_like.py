@@ -46,8 +46,6 @@ def runs(tmp_path_factory):
 def project(trained, others="", values=VALUES, **sections):
     """`trained` holds the options of each listing of the module."""
     sections |= {name: {"file": FILE, "setup": "setup", **own} for name, own in trained.items()}
-    strains = " ".join(f"support/{name}_strain" for name in trained)
-    sections["pipeline"] = {"extra_output": strains}
     return Project(" ".join([*trained, others]), values, **sections)
 
 
@@ -151,8 +149,8 @@ def test_bad_input_stops_the_set_up(runs, trained, values, cause):
 
 def test_the_tension_command_does_not_count_a_term_twice(runs, capsys):
     with pytest.raises(SbiError, match="would count twice"):
-        tension(runs["tied"], runs["second"])
-    names = [str(runs["tied"]), str(runs["second"])]
+        tension(runs["tied"], runs["second"], shared="p/*")
+    names = [str(runs["tied"]), str(runs["second"]), "--shared", "p/*"]
     assert main(["tension", *names, "--other-terms=drop", "--live-points=300", "-o", "joint"]) == 0
     out = capsys.readouterr().out
     one, two = gaussian(*GRID), gaussian(*GRID, SECOND)

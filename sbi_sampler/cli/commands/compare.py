@@ -3,6 +3,7 @@
 import argparse
 
 from sbi_sampler.cli.sampling_options import RUN_HELP, add_seed_and_device
+from sbi_sampler.core.errors import UNTRUSTED_STATUS
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -17,5 +18,6 @@ def run(args: argparse.Namespace) -> int:
     from sbi_sampler.core.progress import log_to_console
 
     log_to_console()
-    print(compare(*args.runs, prior_odds=args.prior_odds, seed=args.seed, device=args.device))
-    return 0
+    result = compare(*args.runs, prior_odds=args.prior_odds, seed=args.seed, device=args.device)
+    print(result)
+    return 0 if result.trusted else UNTRUSTED_STATUS

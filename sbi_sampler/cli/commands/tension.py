@@ -3,6 +3,7 @@
 import argparse
 
 from sbi_sampler.cli.sampling_options import RUN_HELP, add_nested_options
+from sbi_sampler.core.errors import UNTRUSTED_STATUS
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -10,6 +11,8 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add("runs", metavar="RUN", nargs=2, help=RUN_HELP)
     text = "parameters of which each run has its own, such as 'nofz_shifts/*'"
     add("--separate", metavar="NAME", nargs="+", action="extend", default=[], help=text)
+    text = "parameters outside cosmological_parameters that are one and the same in both runs"
+    add("--shared", metavar="NAME", nargs="+", action="extend", default=[], help=text)
     add("--other-terms", help="keep or drop the likelihood terms that have no data vector")
     add_nested_options(parser, "write the joint posterior's dead points, for anesthetic")
 
@@ -29,12 +32,12 @@ def run(args: argparse.Namespace) -> int:
     blind = may_be_blind(runs := named_runs(args.runs))
     if args.output:
         require_free_root(args.output)
-    names = ("separate", "other_terms", "live_points", "seed", "device")
+    names = ("separate", "shared", "other_terms", "live_points", "seed", "device")
     result = tension(*runs, **{name: getattr(args, name) for name in names})
-    if not blind:
+    if result.trusted and not blind:
         print("joint posterior:", *constraints_table(result.names, result.samples), "", sep="\n")
     print(result)
     if args.output:
         write_dead_points(args.output, result.joint, blind=blind)
         print(f"wrote the dead points, for anesthetic.read_chains({str(args.output)!r})")
-    return 0
+    return 0 if result.trusted else UNTRUSTED_STATUS
