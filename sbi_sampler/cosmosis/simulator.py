@@ -1,6 +1,7 @@
 """A CosmoSIS pipeline as a simulator."""
 
 import itertools
+import math
 import time
 from collections.abc import Iterable
 from dataclasses import dataclass, replace
@@ -21,7 +22,7 @@ from sbi_sampler.cosmosis.score_module import without_compression
 from sbi_sampler.runs.layout import Layout, Part
 from sbi_sampler.runs.manifest import stored_agreements, stored_covariances, stored_layout
 from sbi_sampler.simulation.noise import GaussianNoise
-from sbi_sampler.simulation.records import Outcome, Request
+from sbi_sampler.simulation.records import Outcome, Request, is_log_zero
 from sbi_sampler.simulation.store import Store
 
 
@@ -77,7 +78,7 @@ class PartReader:
         # Some likelihoods move the data, not the theory, with their parameters.
         shift = read_vector(block, part.data, part.size) - self.observation if part.data else 0.0
         theory = read_vector(block, part.theory, part.size) - shift if part.theory else None
-        if with_covariance and part.covariance and not part.simulation:
+        if with_covariance and (part.covariance or part.inverse_covariance) and not part.simulation:
             noise = self._local_noise(block)
         return Reading(shift, theory, noise)
 
@@ -106,16 +107,18 @@ class PartReader:
 
     def log_likelihood(self, reading: Reading, last_block: DataBlock) -> float:
         """The pipeline's own or, if it has none, that of the covariance at this point."""
-        if self.part.terms:
-            return sum_of_terms(last_block, self.part.terms)
-        return self.log_gaussian(reading)
+        gaussian = self.log_gaussian(reading)
+        value = sum(_terms(last_block, self.part.terms)) if self.part.terms else gaussian
+        if is_log_zero(value) or is_log_zero(value - gaussian):
+            # No value is a penalty if the chi2 accounts for it.
+            return gaussian if math.isclose(value, gaussian, rel_tol=0.01) else -np.inf
+        return value
 
     def _local_noise(self, block: DataBlock) -> GaussianNoise:
         part = self.part
         matrices = [read_matrices(block, k) for k in (part.covariance, part.inverse_covariance)]
         if self._latest is None or not all(map(_equal, matrices, self._latest[0], strict=False)):
             covariance, inverse = matrices
-            assert covariance is not None
             try:
                 self._latest = matrices, noise_in_use(covariance, inverse, part.size, part.name)
             except SbiError as error:  # it was sound at the start values, so this point is at fault
@@ -191,8 +194,14 @@ class PipelineSimulator:
 
 
 def sum_of_terms(block: DataBlock, terms: Iterable[str]) -> float:
+    """The log-likelihoods `terms` in `block`, added up. A huge penalty in any gives -inf."""
+    values = _terms(block, terms)
+    return -np.inf if any(map(is_log_zero, values)) else float(sum(values))
+
+
+def _terms(block: DataBlock, terms: Iterable[str]) -> list[float]:
     keys = [running.like_key(term) for term in terms]
-    return float(read_vector(block, keys).sum()) if keys else 0.0
+    return read_vector(block, keys).tolist() if keys else []
 
 
 def _equal(a: Array | None, b: Array | None) -> bool:

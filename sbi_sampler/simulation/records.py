@@ -10,6 +10,25 @@ from sbi_sampler.core.arrays import Array
 
 type Recipe = Callable[[Any], Simulator]
 
+_SMALLEST_PENALTY = 5e8
+_ALWAYS_A_PENALTY = 1e20
+
+
+def is_log_zero(value: float) -> bool:
+    """Whether the log-likelihood `value` is not finite, or is a huge penalty that stands for -inf.
+
+    A chi2 can be as large, but it is not a round number. Ordinary terms may be added to a penalty.
+    """
+    if not -_ALWAYS_A_PENALTY < value < np.inf:
+        return True
+    return value < -_SMALLEST_PENALTY and any(
+        abs(rounded / value - 1) < tolerance
+        for rounded, tolerance in (
+            (-(10.0 ** round(np.log10(-value))), 1e-4),
+            (float(f"{value:.3g}"), 1e-7),
+        )
+    )
+
 
 @dataclass(frozen=True, slots=True)
 class Request:
@@ -38,10 +57,10 @@ class Outcome:
     seconds: float = 0.0
 
     def checked(self) -> Outcome:
-        """This outcome, or a failure if it is not finite."""
+        """This outcome, or a failure if it is not finite or its likelihood is zero."""
         if any(v is not None and not np.isfinite(v).all() for v in (self.theory, self.draws)):
             return Outcome(failure="the data vector is not finite", seconds=self.seconds)
-        if not np.isfinite(self.other_terms + self.mismatch):
+        if is_log_zero(self.other_terms) or is_log_zero(self.mismatch):
             return Outcome(failure="the likelihood is zero or not finite", seconds=self.seconds)
         return self
 

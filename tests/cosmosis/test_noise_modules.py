@@ -102,6 +102,14 @@ def test_a_likelihood_that_may_be_of_the_simulated_data_is_settled_by_name():
     assert chosen.examine().layout.other_terms == ()
 
 
+def test_a_likelihood_with_its_own_copy_of_the_data_is_not_counted_twice():
+    with pytest.raises(SbiError, match="Likelihood boss may be of the data"):
+        Project("Theory Noise BossLike", **BLACK_BOX).examine()
+    for choice, kept in (("boss", ()), ("none", ("boss",))):
+        project = Project("Theory Noise BossLike", **BLACK_BOX, sbi={"replaces": choice})
+        assert project.examine().layout.other_terms == kept
+
+
 @pytest.mark.parametrize(
     ("modules", "sections", "cause"),
     [

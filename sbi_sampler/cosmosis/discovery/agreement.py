@@ -74,6 +74,8 @@ def require_repeatable(recipe: SimulatorRecipe, first: Trace, second: Trace) -> 
             )
     for term in terms:
         one, other = (sum_of_terms(trace.steps[-1].block, [term]) for trace in (first, second))
+        if -np.inf in (one, other):
+            continue
         is_of_data = term not in recipe.layout.other_terms  # so it shares its theory's jitter
         if abs(one - other) > _MOST_TERM_JITTER * (1 + is_of_data * 10 * np.sqrt(abs(one))):
             raise SbiError(

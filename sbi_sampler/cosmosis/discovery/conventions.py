@@ -51,15 +51,16 @@ def declared_at(
     """The Gaussian data set that `keys` hold after module `index`, if they are all there."""
     step = trace.steps[index]
     theory, data, covariance, inverse = (tuple(keys.get(role, ())) for role in ROLES)
-    if not (theory and data and covariance and step.has(*theory, *data, *covariance)):
+    covariance, inverse = (each if step.has(*each) else () for each in (covariance, inverse))
+    if not (theory and data and (covariance or inverse) and step.has(*theory, *data)):
         return None
-    if not (step.has(*inverse) and {*inverse} <= {*step.reads, *step.writes}):
+    if covariance and not {*inverse} <= {*step.reads, *step.writes}:
         inverse = ()  # another module's, so perhaps of another covariance
     vector = read_vector(step.block, data)
     matrix = read_matrices(step.block, covariance)
-    assert matrix is not None
     noise = noise_in_use(matrix, read_matrices(step.block, inverse), len(vector), name)
-    inverse = () if np.array_equal(noise.covariance, matrix) else inverse
+    if matrix is not None and np.array_equal(noise.covariance, matrix):
+        inverse = ()
     part = Part(name, len(vector), index, terms, theory, data, covariance, inverse)
     return Found(part, vector, noise.covariance)
 

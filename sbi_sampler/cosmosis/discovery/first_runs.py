@@ -19,7 +19,12 @@ from sbi_sampler.cosmosis.discovery.trace import Trace
 from sbi_sampler.cosmosis.options import SamplerSettings
 from sbi_sampler.cosmosis.pipeline.covariances import held_gaussian
 from sbi_sampler.cosmosis.score_module import compressors_in
-from sbi_sampler.cosmosis.simulator import PipelineSimulator, SimulatorRecipe, simulated_modules
+from sbi_sampler.cosmosis.simulator import (
+    PipelineSimulator,
+    SimulatorRecipe,
+    simulated_modules,
+    sum_of_terms,
+)
 from sbi_sampler.execution.campaign import simulation_seed
 from sbi_sampler.runs.layout import Agreement, Layout
 from sbi_sampler.simulation.design import latin_hypercube
@@ -116,24 +121,33 @@ class _Runs:
         return len(self.requests) < self._most
 
     def first_success(self) -> Trace:
-        """At the start values or, if the pipeline fails there, elsewhere in the prior."""
+        """At the start values or, if the pipeline fails there, elsewhere in the prior.
+
+        A module that gives a likelihood of zero may not write its vectors, so that is avoided too.
+        """
         result = self._run(self._pipeline.start_vector().astype(float))
-        if isinstance(result, Trace):
+        if isinstance(result, Trace) and not self._is_ruled_out(result):
             return result
         for module in self._modules:  # a covariance of the wrong size would fail everywhere
             if held := held_gaussian(module):
                 GaussianNoise(held[1], len(held[0]), f"module {module.name}")
-        if trace := next(self.elsewhere(), None):
-            return trace
+        latest = result
+        for latest in self.elsewhere():
+            if not self._is_ruled_out(latest):
+                break
+        if isinstance(latest, Trace):
+            return latest
+        assert not isinstance(result, Trace)
         raise SbiError(
             f"The pipeline failed at all of the first {len(self.requests)} points. "
             f"At the start values, {result}"
         ) from result.__cause__
 
     def repeat(self) -> Trace:
-        """The last point again, with another seed."""
+        """The last point that worked again, with another seed."""
+        last = max(i for i, result in enumerate(self._results) if isinstance(result, Trace))
         while self.can_go_on:
-            if isinstance(result := self._run(self.requests[-1].theta), Trace):
+            if isinstance(result := self._run(self.requests[last].theta), Trace):
                 return result
         raise SbiError(f"The pipeline worked only once in its first {len(self.requests)} runs.")
 
@@ -151,6 +165,12 @@ class _Runs:
                 self.outcomes.append(replace(outcome, seconds=outcome.seconds + result.seconds))
             else:
                 self.outcomes.append(Outcome(failure=str(result)))
+
+    def _is_ruled_out(self, trace: Trace) -> bool:
+        terms = trace.names_ending(running.LIKELIHOODS, "_like")
+        listed = self._pipeline.options.get("pipeline", "likelihoods", fallback=" ".join(terms))
+        counted = {*terms} & {*listed.lower().split()}
+        return sum_of_terms(trace.steps[-1].block, counted) == -np.inf
 
     def _run(self, theta: Array) -> Trace | running.ModuleFailure:
         index = len(self.requests)

@@ -32,6 +32,8 @@ from sbi_sampler.runs.layout import Key, Part
 from sbi_sampler.simulation.noise import require_finite
 
 _NAMEABLE = ("simulation", "theory", "data", "covariance")
+_INVERSE = "inverse_covariance"
+_INVERSE_ENDINGS = (_INVERSE, "inv_covariance", "inv_cov")
 
 
 def discover(
@@ -46,12 +48,13 @@ def discover(
     search.add_without_likelihood(wanted)
     search.add_named()
     search.add_simulations()
+    search.require_nothing_counted_twice()
     if not search.found:
         behind = f" behind the likelihoods ({', '.join(terms)})" if terms else ""
         raise SbiError(
             f"Found no data vector{behind}. A module must write data_vector/<name>_data with "
-            "<name>_simulation, or with <name>_theory and <name>_covariance. Otherwise name the "
-            "keys in [sbi]: data, and simulation or theory and covariance."
+            "<name>_simulation, or with <name>_theory and <name>_covariance or its inverse. "
+            "Otherwise name the keys in [sbi]: data, and simulation or theory and covariance."
         )
     for item in search.found:
         _check(trace, item)
@@ -126,6 +129,12 @@ class _Search:
             if not (self._settings.simulation and self._is_simulated(key, keys.get("data"))):
                 self._add_simulation(name, key, writer, keys)
 
+    def require_nothing_counted_twice(self) -> None:
+        """If simulated data show no likelihood, any term may be one, with a copy of its own."""
+        bare = [i.part.name for i in self.found if i.part.simulation and not i.part.terms]
+        if bare and not self._settings.replaces and (terms := self._unexplained()):
+            raise _may_count_twice(terms, bare[0])
+
     def _add_simulation(self, name: str, key: Key, writer: int, keys: Mapping[str, Key]) -> None:
         """A user's simulation takes the place of the Gaussian declared for the same data."""
         step = self._trace.steps[writer]
@@ -173,10 +182,7 @@ class _Search:
             elif like_key(name) not in written and (
                 index in downstream or {*keys} & {*step.writes}
             ):
-                raise SbiError(
-                    f"Likelihood {term} may be of the data that {name} simulates. If so, set [sbi] "
-                    f"replaces = {term}; to add it as a term of its own, set replaces = none."
-                )
+                raise _may_count_twice([term], name)
         return replaced
 
     def _simulator_of(self, key: Key) -> int | None:
@@ -223,17 +229,28 @@ class _Search:
         return any(isinstance(state_of(self._trace.steps[i].module), GaussianMock) for i in writers)
 
 
+def _may_count_twice(terms: Sequence[str], name: str) -> SbiError:
+    return SbiError(
+        f"Likelihood {' or '.join(terms)} may be of the data that {name} simulates. If so, name it "
+        "in [sbi] replaces; to add it as a term of its own, set replaces = none."
+    )
+
+
 def _named_keys(trace: Trace, settings: SamplerSettings) -> dict[str, Key]:
     """The keys that `[sbi]` names. What it leaves out is looked for beside them."""
     available = ["/".join(key) for key in trace.written_keys()]
     keys: dict[str, Key] = {}
     for role in _NAMEABLE:
         if text := getattr(settings, role):
-            keys[role] = parse_key(text, role)
-            require_known(text, available, f"written by the pipeline, but [sbi] {role} names it")
+            where = text.removeprefix("inverse ").strip() if role == "covariance" else text
+            key = parse_key(where, role)
+            require_known(where, available, f"written by the pipeline, but [sbi] {role} names it")
+            is_inverse = where != text or text.lower().endswith(_INVERSE_ENDINGS)
+            keys[_INVERSE if is_inverse else role] = key
     for role, (section, name) in list(keys.items()):
-        for other in _NAMEABLE[1:] if name.endswith(role) else ():
-            if trace.has(sibling := (section, name.removesuffix(role) + other)):
+        for other in (*_NAMEABLE[1:], _INVERSE) if name.endswith(role) else ():
+            is_needless = other.endswith("covariance") and {"covariance", _INVERSE} & {*keys}
+            if not is_needless and trace.has(sibling := (section, name.removesuffix(role) + other)):
                 keys.setdefault(other, sibling)
     return keys
 

@@ -25,11 +25,17 @@ def read_matrices(block: DataBlock, keys: Sequence[Key]) -> Array | None:
     return linalg.block_diag(*(block[key] for key in keys)).astype(float) if keys else None
 
 
-def noise_in_use(covariance: Array, inverse: Array | None, size: int, name: str) -> GaussianNoise:
-    """The noise of `inverse` where that is not the inverse of `covariance`.
+def noise_in_use(
+    covariance: Array | None, inverse: Array | None, size: int, name: str
+) -> GaussianNoise:
+    """The noise of `inverse` where that is not the inverse of `covariance`. Either may be None.
 
     Likelihoods put Hartlap's factor and analytic marginalisation into the inverse alone.
+    `size` is the length of the data, and `name` is for errors.
     """
+    if covariance is None:
+        assert inverse is not None
+        covariance = _units_of(inverse, size, name)
     noise = GaussianNoise(covariance, size, name)
     if inverse is None or np.shape(inverse) != (size, size) or not np.isfinite(inverse).all():
         return noise
@@ -41,6 +47,17 @@ def noise_in_use(covariance: Array, inverse: Array | None, size: int, name: str)
         raise SbiError(f"The inverse covariance of {name} is not positive definite.")
     root = noise.colour((axes / np.sqrt(values.clip(_LEAST_WEIGHT))).T)
     return GaussianNoise(root.T @ root, size, name)
+
+
+def _units_of(inverse: Array, size: int, name: str) -> Array:
+    """A diagonal covariance on the scale of `inverse`, which may be singular."""
+    if inverse.shape != (size, size):
+        shape = " x ".join(map(str, inverse.shape))
+        raise SbiError(f"The inverse covariance of {name} is {shape}, but there are {size} points.")
+    weights = np.diag(inverse)
+    if not (np.isfinite(inverse).all() and (weights > 0).any()):
+        raise SbiError(f"The inverse covariance of {name} is not finite, or not positive.")
+    return np.diag(1 / np.where(weights > 0, weights, np.median(weights[weights > 0])))
 
 
 def held_gaussian(module: Any) -> tuple[Array, Array, Array | None] | None:
