@@ -17,7 +17,7 @@ from sbi_sampler.sampling.tempering import KEPT_FRACTION, next_beta, resample
 
 log = logging.getLogger(__name__)
 
-_MOST_STAGES = 500
+_MOST_STAGES = 5000  # a posterior far out in its prior takes a few for each sigma
 
 
 @dataclass(frozen=True)

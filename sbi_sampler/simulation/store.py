@@ -210,7 +210,7 @@ class Store:
             if fields["kind"] == "outcome":
                 values = {name: fields[name] for name in _OUTCOME_FIELDS}
                 values |= {name: arrays[name] for name in _OUTCOME_ARRAYS if name in arrays}
-                self.outcomes[fields["indices"][0]] = Outcome(**values)
+                self.outcomes[fields["indices"][0]] = Outcome(**values).checked()
         for (number, purpose), requests in plans.items():
             self._remember(Batch(number, purpose, [requests[i] for i in sorted(requests)]))
 
