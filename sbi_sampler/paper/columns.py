@@ -12,11 +12,12 @@ from sbi_sampler.core.errors import SbiError
 from sbi_sampler.core.options import require_known
 from sbi_sampler.core.priors import Prior
 from sbi_sampler.estimators.regression.derived import predict_derived
-from sbi_sampler.paper.rows import Rows
+from sbi_sampler.simulation.records import Outcome
 
 log = logging.getLogger(__name__)
 
 type Table = dict[str, Array]
+type Rows = list[tuple[Array, Outcome]]  # each simulation's parameters and outcome
 
 _COSMOLOGY = "cosmological_parameters--"
 S_8, SIGMA_8, OMEGA_M = (_COSMOLOGY + name for name in ("s_8", "sigma_8", "omega_m"))
@@ -106,10 +107,11 @@ class Columns:
         table = dict(zip(self.prior.names, theta.T, strict=True))
         is_computed = not set(names) <= {*table, *self.derived}
         needed = [n for n in self.derived if n in names or (is_computed and _COSMOLOGY in n)]
-        worked, edges = rows.worked(), np.cumsum([len(part) for part in tables])[:-1]
-        values = np.array([outcome.derived for outcome in worked.outcomes])
+        edges = np.cumsum([len(part) for part in tables])[:-1]
+        worked = [(point, outcome.derived) for point, outcome in rows if outcome.failure is None]
+        simulated, values = map(np.array, zip(*worked, strict=True))
         values = values[:, [self.derived.index(name) for name in needed]]
-        x, points = self.prior.standardise(worked.theta), self.prior.standardise(theta)
+        x, points = self.prior.standardise(simulated), self.prior.standardise(theta)
         predictions, errors = predict_derived(x, values, np.zeros(len(x)), points)
         table = self.completed(table | dict(zip(needed, predictions.T, strict=True)))
         require_usable(table, names)

@@ -83,9 +83,8 @@ class MockSurvey:
         plain = replace(study.settings, method="nle", compression="adaptive", noise_draws=None)
         enough = usual_schedule(study.problem.without_declared_draws(), 0).cap
         few = hypercube(study, size, enough)
-        self.batch = (
-            hypercube(study, size, size) if isinstance(study.problem.noise, SimulatedNoise) else few
-        )
+        is_simulated = isinstance(study.problem.noise, SimulatedNoise)
+        self.batch = hypercube(study, size, size) if is_simulated else few
         self.compressed = Reanalysis(
             "model of the scores at the fiducial point",
             replace(study.settings, mode="amortised"),
@@ -106,7 +105,7 @@ class MockSurvey:
         return [*costs, Cost("posteriors of the mocks", 0, _SECONDS_FOR_A_MOCK * left)]
 
     def vector(self, number: int) -> Array:
-        outcome = self.mocks.rows.outcomes[number]
+        _, outcome = self.mocks.rows[number]
         assert outcome.draws is not None and outcome.theory is not None
         return outcome.draws[0] if self._noisy else outcome.theory
 
@@ -121,7 +120,7 @@ class MockSurvey:
 
     @functools.cached_property
     def widths(self) -> Widths:
-        outcomes = self.mocks.rows.outcomes
+        theta, outcomes = zip(*self.mocks.rows, strict=True)
         mocks = [number for number, outcome in enumerate(outcomes) if outcome.failure is None]
         if len(mocks) < len(outcomes):
             cause = next(outcome.failure for outcome in outcomes if outcome.failure)
@@ -134,10 +133,15 @@ class MockSurvey:
             posteriors += [self.posterior(run, number) for run in (self.compressed, self.whole)]
             if is_new and done % 10 == 0:
                 log.info(f"posteriors of {done} of {len(mocks)} mocks")
-        *tables, truth = self.columns_at([*posteriors, self.mocks.rows.theta[mocks]])
+        *tables, truth = self.columns_at([*posteriors, np.array(theta)[mocks]])
         values = np.array([table[self.quantity] for table in tables])
         widths = values.std(axis=1)
         return Widths(np.array(mocks), truth, values[::2].mean(axis=1), widths[::2], widths[1::2])
+
+    @property
+    def worst(self) -> int:
+        """The number of the mock that compression changes most."""
+        return int(self.widths.mocks[self.widths.worst])
 
     def _path(self, run: Reanalysis, number: int) -> Path:
         return run.learned / digest([self.name, self._rows]) / f"{number}.npz"
@@ -148,9 +152,7 @@ def _grid(study: Study, across: Sequence[str], side: int) -> Array:
     prior, fiducial = study.problem.prior, study.problem.compression.fiducial
     values = prior.from_unit(np.outer((np.arange(side) + 0.5) / side, np.ones(len(prior))))
     positions = [prior.names.index(name) for name in across]
-    centre = [
-        study.truth.get(name, start) for name, start in zip(prior.names, fiducial, strict=True)
-    ]
+    centre = list(map(study.truth.get, prior.names, fiducial, strict=True))
     theta = np.tile(centre, (side ** len(across), 1))
     theta[:, positions] = np.reshape(np.meshgrid(*values.T[positions]), (len(across), -1)).T
     return np.vstack([fiducial, theta])

@@ -20,15 +20,15 @@ from sbi_sampler.cosmosis.options import SamplerSettings
 from sbi_sampler.inference.posterior import Posterior
 from sbi_sampler.methods.schedule import require_budget
 from sbi_sampler.model.model import MODEL, Model, load
-from sbi_sampler.paper.columns import Table
+from sbi_sampler.paper.columns import Rows, Table
 from sbi_sampler.paper.cost import Cost, learning_seconds
-from sbi_sampler.paper.rows import Rows
-from sbi_sampler.paper.simulations import Borrower, Design, Linearisation
+from sbi_sampler.paper.simulations import Borrower, Design, Linearisation, rows_of
 from sbi_sampler.paper.study import Study
 from sbi_sampler.runs import drive
 from sbi_sampler.simulation.compression import LinearSummary
 from sbi_sampler.simulation.noise import GaussianNoise
 from sbi_sampler.simulation.problem import Problem
+from sbi_sampler.simulation.records import Outcome
 from sbi_sampler.simulation.store import Store
 from sbi_sampler.simulation.table import DESIGN
 
@@ -110,12 +110,6 @@ class Run(ABC):
         return Result(table, posterior.peak, list(stages.values()), posterior.verdict)
 
 
-def inferring(study: Study, names: Sequence[str] | None, nuisance: str) -> SamplerSettings:
-    if names is None or len(names) == len(study.problem.prior):
-        return study.settings
-    return replace(study.settings, parameters=" ".join(names), nuisance=nuisance)
-
-
 def budgets_for(runs: int, given: Sequence[int] | None) -> Sequence[int | None]:
     if given and len(given) not in (1, runs):
         raise SbiError(f"--simulations takes one number, or one for each of {runs} sets.")
@@ -140,13 +134,14 @@ class ActiveRun(Run):
         nuisance: str = "truncate",
     ) -> None:
         simulations = simulations or (papers if study.is_paper else None)
-        settings = replace(inferring(study, names, nuisance), simulations=simulations)
+        settings = replace(study.settings, simulations=simulations)
         schedule, count = study.schedule, len(study.problem.prior)
+        label = f"active run of {simulations:,}" if simulations else "active run to convergence"
+        if names and len(names) < count:
+            settings = replace(settings, parameters=" ".join(names), nuisance=nuisance)
+            label += f" for {' '.join(name.partition('--')[2] for name in names)} ({nuisance})"
         needed = len(study.probe.outcomes) + 2 * schedule.reserve + schedule.least
         require_budget(settings, count, needed + study.probe.manifest["other_evaluations"])
-        label = f"active run of {simulations:,}" if simulations else "active run to convergence"
-        if settings.parameters:
-            label += f" for {' '.join(n.partition('--')[2] for n in names or ())} ({nuisance})"
         home = study.home(f"active-{settings.method}", simulations, *_deciding(study, settings))
         super().__init__(study, label, settings, home)
         self.size = simulations or schedule.batch
@@ -163,8 +158,8 @@ class ActiveRun(Run):
         _ = self.result
         store = self.study.store(self.home)
         rounds = (batch for batch in store.batches.values() if batch.purpose == DESIGN)
-        rows = Rows.of(store, (request for batch in rounds for request in batch.requests))
-        return rows.take(generator(self.settings.seed, "shuffle").permutation(len(rows)))
+        rows = [row for batch in rounds for row in rows_of(store, batch)]
+        return [rows[i] for i in generator(self.settings.seed, "shuffle").permutation(len(rows))]
 
     def _run(self) -> Posterior | None:
         log.info(self.label)
@@ -189,11 +184,12 @@ class Scores:
 
     @functools.cached_property
     def summary(self) -> LinearSummary:
-        noise = self.slopes.study.problem.gaussian
+        """The paper's equation 6."""
+        noise, prior = self.slopes.study.problem.gaussian, self.slopes.study.problem.prior
         assert noise
         if self.covariance:
             noise = GaussianNoise(self.covariance(), name=self.name)
-        return self.slopes.scores(noise)
+        return self.slopes.derivatives.compression(noise, prior).summary()
 
 
 @dataclass(frozen=True)
@@ -246,25 +242,29 @@ class Reanalysis(Run):
 
     def _run(self) -> Posterior | None:
         store, rows = Store.create(None, {}, {}), self.source.rows
-        derivatives = {}
         if self._slopes and self.settings.compression == "fixed":
             # Scores are only rotated again, which needs no second try at any step.
-            derivatives = dict(list(self._slopes.batches().items())[: 1 if self._scores else None])
-        for purpose, steps in derivatives.items():
-            self._add(store, 0, purpose, steps)
+            for purpose, steps in self._slopes.batches()[: 1 if self._scores else None]:
+                self._add(store, 0, purpose, steps)
         ends = [min(max(total - store.next_index, 1), len(rows)) for total in self._totals]
         if not ends:  # with no peak to find first, one trial fit is enough
             is_fixed = self.settings.compression == "fixed"
             ends = [round(_TRIAL_SHARE * len(rows))] * is_fixed + [len(rows)]
-        for number, span in enumerate(pairwise(sorted({0, *ends}))):
-            self._add(store, number, DESIGN, rows.take(range(*span)))
+        for number, (start, end) in enumerate(pairwise(sorted({0, *ends}))):
+            self._add(store, number, DESIGN, rows[start:end])
         log.info(self.label)
         settings = replace(self.settings, simulations=store.next_index)
         return drive.run(self._problem(), settings, store, None)
 
     def _add(self, store: Store, number: int, purpose: str, rows: Rows) -> None:
-        rows = rows.compressed(self._scores.summary) if self._scores else rows
-        store.add_finished(number, purpose, rows.theta, rows.outcomes)
+        theta, outcomes = zip(*rows, strict=True)
+        store.add_finished(number, purpose, theta, list(map(self._as_seen, outcomes)))
+
+    def _as_seen(self, outcome: Outcome) -> Outcome:
+        if not self._scores or outcome.failure is not None:
+            return outcome
+        summary = self._scores.summary
+        return replace(outcome, theory=summary(outcome.theory), draws=summary(outcome.draws))
 
     def _problem(self) -> Problem:
         problem = self.study.problem

@@ -11,20 +11,23 @@ from sbi_sampler.core.arrays import Array
 from sbi_sampler.core.errors import SbiError
 from sbi_sampler.core.seeds import generator
 from sbi_sampler.core.settings import MOST_SIMULATIONS
-from sbi_sampler.execution.campaign import Campaign, simulation_seed
+from sbi_sampler.execution.campaign import Campaign
 from sbi_sampler.methods.summaries.derivatives import simulated_derivatives
+from sbi_sampler.paper.columns import Rows
 from sbi_sampler.paper.cost import Cost
-from sbi_sampler.paper.rows import Rows
 from sbi_sampler.paper.study import Study
 from sbi_sampler.runs.drive import drive, run_and_store
-from sbi_sampler.simulation.compression import LinearSummary
 from sbi_sampler.simulation.derivatives import Derivatives, evaluations_needed
 from sbi_sampler.simulation.design import latin_hypercube
-from sbi_sampler.simulation.noise import GaussianNoise
 from sbi_sampler.simulation.records import Batch, Outcome, Receiver, Request
+from sbi_sampler.simulation.store import Store
 from sbi_sampler.simulation.table import DESIGN, PROBE
 
 PAPERS_BATCH = 24_000
+
+
+def rows_of(store: Store, batch: Batch) -> Rows:
+    return [(request.theta, store.outcomes[request.index]) for request in batch.requests]
 
 
 @dataclass(frozen=True)
@@ -39,27 +42,22 @@ class Design:
 
     def costs(self) -> list[Cost]:
         store = self.study.store(self.home)
-        left = len(self._missing()) if (0, DESIGN) in store.batches else self.size
-        return [Cost(self.label, left)]
+        if (0, DESIGN) not in store.batches:
+            return [Cost(self.label, self.size)]
+        return [Cost(self.label, len(store.unfinished([self._used(store)])))]
 
     @functools.cached_property
     def rows(self) -> Rows:
-        study = self.study
-        with study.filling(self.home) as store:
+        with self.study.filling(self.home) as store:
             if (0, DESIGN) not in store.batches:
-                requests = [
-                    Request(index, theta, simulation_seed(study.settings.seed, index))
-                    for index, theta in enumerate(self.points(), store.next_index)
-                ]
-                store.add_batch(Batch(0, DESIGN, requests))
-            if missing := self._missing():
-                run_and_store(store, study.executor, missing, self.label)
-            return Rows.of(store, store.batches[0, DESIGN].requests[: self.size])
+                campaign = Campaign(store, self.study.settings.seed, MOST_SIMULATIONS)
+                store.add_batch(next(campaign.simulate(0, DESIGN, self.points)))
+            if missing := store.unfinished([self._used(store)]):
+                run_and_store(store, self.study.executor, missing, self.label)
+            return rows_of(store, self._used(store))
 
-    def _missing(self) -> list[Request]:
-        store = self.study.store(self.home)
-        wanted = Batch(0, DESIGN, store.batches[0, DESIGN].requests[: self.size])
-        return store.unfinished([wanted])
+    def _used(self, store: Store) -> Batch:
+        return Batch(0, DESIGN, store.batches[0, DESIGN].requests[: self.size])
 
 
 def hypercube(study: Study, size: int, used: int) -> Design:
@@ -100,19 +98,15 @@ class Linearisation:
         stored = len(self.study.store(self.home).outcomes) - len(self.study.probe.outcomes)
         return [Cost(self.label, max(evaluations_needed(self.study.problem.prior) - stored, 0))]
 
-    def batches(self) -> dict[str, Rows]:
-        """By their purpose: the first steps, and any that were tried again."""
-        _ = self._found
+    def batches(self) -> list[tuple[str, Rows]]:
+        """With their purposes: the first steps, and any that were tried again."""
+        _ = self.derivatives
         store = self.study.store(self.home)
         batches = (batch for batch in store.batches.values() if batch.purpose != PROBE)
-        return {batch.purpose: Rows.of(store, batch.requests) for batch in batches}
-
-    def scores(self, noise: GaussianNoise) -> LinearSummary:
-        """The paper's equation 6, with `noise` for its covariance."""
-        return self._found.compression(noise, self.study.problem.prior).summary()
+        return [(batch.purpose, rows_of(store, batch)) for batch in batches]
 
     @functools.cached_property
-    def _found(self) -> Derivatives:
+    def derivatives(self) -> Derivatives:
         study, point = self.study, self.point()
         with study.filling(self.home) as store:
             campaign = Campaign(store, study.settings.seed, MOST_SIMULATIONS)

@@ -1,10 +1,10 @@
 """What a figure gives, and how it is drawn and written."""
 
 import json
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, Protocol
+from typing import Any
 
 import numpy as np
 from matplotlib.figure import Figure
@@ -39,12 +39,9 @@ class Finding:
         return paths
 
 
-class Experiment(Protocol):
-    """Making one checks its options, and costs nothing."""
-
-    def costs(self) -> list[Cost]: ...
-
-    def carry_out(self) -> Finding: ...
+# Each figure's `experiment` checks its options and yields its costs, which takes no work.
+# Resumed, it does the work and yields its finding.
+type Experiment = Iterator[list[Cost] | Finding]
 
 
 def label(name: str) -> str:

@@ -11,10 +11,9 @@ from matplotlib.figure import Figure
 from sbi_sampler.core.arrays import Array
 from sbi_sampler.core.errors import SbiError
 from sbi_sampler.paper.comparison import divergence_by_chance, gaussian_divergence
-from sbi_sampler.paper.cost import Cost
-from sbi_sampler.paper.figures.drawing import Finding
+from sbi_sampler.paper.figures.drawing import Experiment, Finding
 from sbi_sampler.paper.runs import PAPERS_LONGEST_RUN, ActiveRun, Reanalysis, Run, budgets_for
-from sbi_sampler.paper.simulations import batch_size, hypercube
+from sbi_sampler.paper.simulations import Design, batch_size, hypercube
 from sbi_sampler.paper.study import Study
 
 _PAPERS_COUNTS = (12, 7, 5)
@@ -23,60 +22,55 @@ _AXES = {"excess_loss": "validation loss over noise", "divergence": "KL divergen
 _COLOURS = {"active": "C1", "batch": "C0"}
 
 
-class LossAgainstSimulations:
+def experiment(
+    study: Study,
+    *,
+    simulations: Sequence[int] | None,
+    infer: Sequence[str] | None,
+    nuisance: str,
+    batch: int | None,
+    sizes: int,
+) -> Experiment:
     """The two modes validate on different points, so the posterior's own error is measured too."""
+    subsets = study.columns.subsets(infer, _PAPERS_COUNTS)
+    budgets = budgets_for(len(subsets), simulations)
+    actives = [
+        ActiveRun(study, budget, PAPERS_LONGEST_RUN, names, nuisance)
+        for budget, names in zip(budgets, subsets, strict=True)
+    ]
+    longest = max(run.size for run in actives)
+    size = batch_size(study, batch)
+    if batch and batch < longest:
+        raise SbiError(f"--batch must be at least the {longest:,} of the longest active run.")
+    cube = hypercube(study, max(size, longest), longest)
+    batches = [_batch_like(run, cube, sizes) for run in actives]
+    yield [cost for run in [*actives, *batches] for cost in run.costs()]
 
-    def __init__(
-        self,
-        study: Study,
-        *,
-        simulations: Sequence[int] | None,
-        infer: Sequence[str] | None,
-        nuisance: str,
-        batch: int | None,
-        sizes: int,
-    ) -> None:
-        self._study, self._subsets = study, study.columns.subsets(infer, _PAPERS_COUNTS)
-        budgets = budgets_for(len(self._subsets), simulations)
-        self._active = [
-            ActiveRun(study, budget, PAPERS_LONGEST_RUN, names, nuisance)
-            for budget, names in zip(budgets, self._subsets, strict=True)
-        ]
-        longest = max(run.size for run in self._active)
-        size = batch_size(study, batch)
-        if batch and batch < longest:
-            raise SbiError(f"--batch must be at least the {longest:,} of the longest active run.")
-        self._cube = hypercube(study, max(size, longest), longest)
-        self._batch = [self._batch_like(run, sizes) for run in self._active]
+    model, seed = actives[0].model, study.settings.seed
+    reference = (model.whole or model).sample(size=_REFERENCE_ROWS, seed=seed)
+    panels, lines = [], []
+    for names, active, at_once in zip(subsets, actives, batches, strict=True):
+        kept = [study.problem.prior.names.index(name) for name in names]
+        runs = {"active": active, "batch": at_once}
+        curves = {mode: _curve(run, reference, kept) for mode, run in runs.items()}
+        chance = divergence_by_chance(active.result.stages[-1].samples[:, kept], reference)
+        panels.append({"parameters": names, "divergence_by_chance": chance, **curves})
+        lines += [f"{len(names)} parameters, {m}: {_in_words(c)}" for m, c in curves.items()]
+    yield Finding(_picture(panels), {"panels": panels}, lines)
 
-    def costs(self) -> list[Cost]:
-        return [cost for run in [*self._active, *self._batch] for cost in run.costs()]
 
-    def carry_out(self) -> Finding:
-        model, seed = self._active[0].model, self._study.settings.seed
-        reference = (model.whole or model).sample(size=_REFERENCE_ROWS, seed=seed)
-        panels, lines = [], []
-        for names, active, batch in zip(self._subsets, self._active, self._batch, strict=True):
-            kept = [self._study.problem.prior.names.index(name) for name in names]
-            runs = {"active": active, "batch": batch}
-            curves = {mode: _curve(run, reference, kept) for mode, run in runs.items()}
-            chance = divergence_by_chance(active.result.stages[-1].samples[:, kept], reference)
-            panels.append({"parameters": names, "divergence_by_chance": chance, **curves})
-            lines += [f"{len(names)} parameters, {m}: {_in_words(c)}" for m, c in curves.items()]
-        return Finding(_picture(panels), {"panels": panels}, lines)
-
-    def _batch_like(self, active: ActiveRun, sizes: int) -> Reanalysis:
-        """From the size of the first active round to the whole run, in even ratios."""
-        schedule = self._study.schedule
-        first = min(schedule.first, active.size // 4)
-        first = max(first, schedule.least) + schedule.reserve
-        totals = np.geomspace(active.size, min(first, active.size), sizes).round().astype(int)
-        return Reanalysis(
-            active.label.replace("active run", "hypercubes up to the active run", 1),
-            replace(active.settings, mode="batch"),
-            self._cube,
-            totals=totals[::-1].tolist(),
-        )
+def _batch_like(active: ActiveRun, cube: Design, sizes: int) -> Reanalysis:
+    """From the size of the first active round to the whole run, in even ratios."""
+    schedule = active.study.schedule
+    first = min(schedule.first, active.size // 4)
+    first = max(first, schedule.least) + schedule.reserve
+    totals = np.geomspace(active.size, min(first, active.size), sizes).round().astype(int)
+    return Reanalysis(
+        active.label.replace("active run", "hypercubes up to the active run", 1),
+        replace(active.settings, mode="batch"),
+        cube,
+        totals=totals[::-1].tolist(),
+    )
 
 
 def _curve(run: Run, reference: Array, kept: list[int]) -> dict[str, Any]:

@@ -4,8 +4,7 @@ from collections.abc import Sequence
 
 from sbi_sampler.checks.two_sample import c2st
 from sbi_sampler.paper.comparison import differences, in_words, stacked
-from sbi_sampler.paper.cost import Cost
-from sbi_sampler.paper.figures.drawing import Finding, corner
+from sbi_sampler.paper.figures.drawing import Experiment, Finding, corner
 from sbi_sampler.paper.runs import PAPERS_LONGEST_RUN, ActiveRun
 from sbi_sampler.paper.study import Study
 
@@ -13,48 +12,42 @@ _PAPERS_ROUNDS, _PAPERS_SHOWN = (2000, 4000, 9000), 7
 _FEWEST_SHOWN = 4
 
 
-class PosteriorByRound:
-    def __init__(
-        self,
-        study: Study,
-        *,
-        quantity: str | None,
-        simulations: int | None,
-        show: Sequence[str] | None,
-        at: Sequence[int] | None,
-    ) -> None:
-        columns, self._study, self._at = study.columns, study, at
-        self._quantity = columns.quantity(quantity)
-        usual = max(columns.in_proportion(_PAPERS_SHOWN), columns.ranked[:_FEWEST_SHOWN], key=len)
-        self._shown = columns.named(show or usual)
-        self._run = ActiveRun(study, simulations, PAPERS_LONGEST_RUN)
+def experiment(
+    study: Study,
+    *,
+    quantity: str | None,
+    simulations: int | None,
+    show: Sequence[str] | None,
+    at: Sequence[int] | None,
+) -> Experiment:
+    columns = study.columns
+    quantity = columns.quantity(quantity)
+    usual = max(columns.in_proportion(_PAPERS_SHOWN), columns.ranked[:_FEWEST_SHOWN], key=len)
+    shown = columns.named(show or usual)
+    run = ActiveRun(study, simulations, PAPERS_LONGEST_RUN)
+    yield run.costs()
 
-    def costs(self) -> list[Cost]:
-        return self._run.costs()
-
-    def carry_out(self) -> Finding:
-        result = self._run.result
-        wanted = self._at or [n * result.simulations // PAPERS_LONGEST_RUN for n in _PAPERS_ROUNDS]
-        earlier = {stage.simulations: stage.samples for stage in result.stages[:-1]}
-        nearest = {min(earlier, key=lambda total: abs(total - n)) for n in wanted if earlier}
-        totals = sorted(nearest, reverse=True)
-        names = list(dict.fromkeys([*self._shown, self._quantity]))
-        tables = {}
-        if totals:
-            samples = [earlier[total] for total in totals]
-            found = self._study.columns.predicted(samples, self._run.rows, names)
-            tables = dict(zip(totals, found, strict=True))
-        rounds, lines = [], []
-        for total, table in reversed(tables.items()):
-            score = c2st(stacked(table, self._shown), stacked(result.table, self._shown))
-            columns = differences(table, result.table, names)
-            rounds.append({"simulations": total, "c2st": score, "against_the_last": columns})
-            lines.append(
-                f"{total:,} against {result.simulations:,}: C2ST {score:.2f}; "
-                + in_words(columns, self._quantity)
-            )
-        drawn = {result.simulations: result.table, **tables}
-        legends = {f"{total:,} simulations": table for total, table in drawn.items()}
-        numbers = {"simulations": result.simulations, "verdict": result.verdict, "rounds": rounds}
-        lines = lines or ["the run had a single round; raise --simulations"]
-        return Finding(corner(self._study, legends, self._shown), numbers, lines)
+    result = run.result
+    wanted = at or [n * result.simulations // PAPERS_LONGEST_RUN for n in _PAPERS_ROUNDS]
+    earlier = {stage.simulations: stage.samples for stage in result.stages[:-1]}
+    nearest = {min(earlier, key=lambda total: abs(total - n)) for n in wanted if earlier}
+    totals = sorted(nearest, reverse=True)
+    names = list(dict.fromkeys([*shown, quantity]))
+    tables = {}
+    if totals:
+        samples = [earlier[total] for total in totals]
+        tables = dict(zip(totals, columns.predicted(samples, run.rows, names), strict=True))
+    rounds, lines = [], []
+    for total, table in reversed(tables.items()):
+        score = c2st(stacked(table, shown), stacked(result.table, shown))
+        found = differences(table, result.table, names)
+        rounds.append({"simulations": total, "c2st": score, "against_the_last": found})
+        lines.append(
+            f"{total:,} against {result.simulations:,}: C2ST {score:.2f}; "
+            + in_words(found, quantity)
+        )
+    drawn = {result.simulations: result.table, **tables}
+    legends = {f"{total:,} simulations": table for total, table in drawn.items()}
+    numbers = {"simulations": result.simulations, "verdict": result.verdict, "rounds": rounds}
+    lines = lines or ["the run had a single round; raise --simulations"]
+    yield Finding(corner(study, legends, shown), numbers, lines)
