@@ -5,6 +5,10 @@ import pytest
 from scipy import integrate, stats
 
 from sbi_sampler.core.linalg import normal_log_prob
+from sbi_sampler.core.priors import Prior
+from sbi_sampler.core.tensorflow import start_tensorflow
+from sbi_sampler.estimators.densities.networks import Pairs, Training
+from sbi_sampler.estimators.densities.neural_posterior import Coordinates, fit_posterior
 from sbi_sampler.estimators.densities.prior_test import follows_standard_normal
 from sbi_sampler.estimators.flows.ensemble import member_log_probs
 from sbi_sampler.estimators.flows.joint import StackedJoint
@@ -65,3 +69,27 @@ def test_a_small_crowd_of_points_is_told_from_the_prior(seed):
     assert not follows_standard_normal((points + 0.2 * np.eye(12)[7]) @ axes.T, axes)
     points[:120, :3] = 0.2 * points[:120, :3] + 0.3
     assert not follows_standard_normal(points @ axes.T, axes)
+
+
+def test_traced_coordinates_reach_far_into_the_priors_tails():
+    start_tensorflow("cpu")
+    import tensorflow as tf
+
+    prior = Prior({"a": stats.norm(), "b": stats.expon(), "c": (0, 1)})
+    theta = np.array([[-40.0, 0.5, 0.01], [0.3, 90.0, 0.5], [12.0, 300.0, 0.99]])
+    coordinates = Coordinates.around(prior, theta, np.zeros(3, bool))
+    theta = np.vstack([theta, [[60.0, 900.0, 0.999999]]])  # beyond the limits
+    program = tf.function(lambda rows: coordinates(rows), jit_compile=True, autograph=False)
+    traced = program(tf.constant(theta))
+    assert traced.numpy()[:, 0] == pytest.approx([-40, 0.3, 12, 13], abs=1e-3)
+    assert traced.numpy() == pytest.approx(coordinates(theta), abs=1e-6)
+
+
+def test_a_prior_with_a_faint_far_tail_is_not_taken_as_compact():
+    rng = np.random.default_rng(0)
+    faint = stats.rv_histogram(([1e-20, 1], [-50, 0, 1]), density=True).freeze()
+    prior, theta = Prior({"flat": (0, 1), "faint": faint}), rng.random((100, 2))
+    draws = theta[:, None] + 0.1 * rng.standard_normal((100, 1, 2))
+    pairs = Pairs(theta, draws, np.arange(100), np.ones(100, bool))
+    density = fit_posterior(prior, pairs, Training("cpu", rng, steps=0))
+    assert density.coordinates.is_plain.tolist() == [True, False]

@@ -31,6 +31,7 @@ from sbi_sampler.estimators.residuals.independent_axes import non_gaussian_axes
 
 _MOST_COMPACT_REACH = 2.5  # in standard deviations of the prior
 _MARGIN = 1.0
+_HALVINGS = 32
 _ATOMIC_COST, _MOST_FOR_MADES = 3, 6
 
 
@@ -57,12 +58,18 @@ class Coordinates:
         return xp.clip(points, *self.limits)
 
     def _normal(self, theta: Tensor) -> Tensor:
-        if (xp := namespace_of(theta)) is np:
+        if namespace_of(theta) is np:
             return self.prior.to_normal(theta)
-        normal = xp.zeros_like(theta)
-        for step in 4.0 / 2 ** np.arange(24):  # bisection, which XLA can compile
-            normal = xp.where(self.prior.from_normal(normal) < theta, normal + step, normal - step)
-        return normal
+        import tensorflow as tf
+
+        def halve(low: Tensor, high: Tensor) -> tuple[Tensor, Tensor]:
+            middle = (low + high) / 2
+            is_short = self.prior.from_normal(middle) < theta
+            return tf.where(is_short, middle, low), tf.where(is_short, high, middle)
+
+        # Bisection between the limits. Unrolled, it would take XLA ten times as long to compile.
+        ends = tuple(tf.zeros_like(theta) + limit for limit in self.limits)
+        return tf.while_loop(lambda *_: True, halve, ends, maximum_iterations=_HALVINGS)[0]
 
 
 @dataclass(frozen=True)
@@ -125,7 +132,7 @@ def fit_posterior(prior: Prior, pairs: Pairs, train: Training) -> PosteriorDensi
     # Maximum likelihood also learns where the points happen to crowd, which redraws cannot mend.
     is_atomic_better = is_small and pairs.draws.shape[1] > 1
     from_prior = bool(train.steps) and not is_atomic_better and _is_from_prior(prior, pairs)
-    ends = prior.standardise(prior.from_normal(np.outer([-8.0, 8.0], np.ones(len(prior)))))
+    ends = prior.standardise(np.array([prior.lower, prior.upper]))
     is_plain = (np.abs(ends).max(axis=0) < _MOST_COMPACT_REACH) & (not from_prior)
     coordinates = Coordinates.around(prior, pairs.theta, is_plain)
     x = coordinates(pairs.theta)
