@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from sbi_sampler.core.linalg import moments
 from sbi_sampler.core.target import Target
 from sbi_sampler.model.model import best_model
 from sbi_sampler.model.other_terms import simulated_remoteness
@@ -64,7 +65,5 @@ def nested_sample(run: RunLike | Target, **options: Any) -> nested.NestedRun:
 
 def evidence_of(run: nested.NestedRun, of: str) -> Evidence:
     """Its error is the sampler's alone."""
-    weights = np.exp(run.log_weights)
-    mean = np.average(run.log_likelihood, weights=weights)
-    variance = np.average((run.log_likelihood - mean) ** 2, weights=weights)
-    return Evidence(run.log_z, run.log_z_error, float(mean), float(2 * variance), of)
+    mean, width = moments(run.log_likelihood, np.exp(run.log_weights))
+    return Evidence(run.log_z, run.log_z_error, float(mean), float(2 * width**2), of)

@@ -44,10 +44,43 @@ type _Factor = tuple[SupportedLikelihood, list[int]]
 
 @dataclass(frozen=True)
 class Tension:
-    """`unsupported` is the share of the joint posterior beyond each run's support.
+    """How well two data sets agree (Handley & Lemos 2019). Print it for a table.
 
-    `samples` are the joint posterior's, with columns `names`, and `joint` is its nested run.
-    `draws` is anesthetic's table of the statistics, with the d_G that p and sigma use.
+    Each of the five statistics is dimensionless, and has a `value` and a standard `error`.
+    Logarithms are natural.
+
+    Attributes
+    ----------
+    log_r
+        The evidence ratio ln R: the joint ln Z less those of the two runs. It grows with the
+        width of the prior.
+    log_s
+        The suspiciousness ln S, which is ln R without that dependence. Tension makes it negative.
+    dimensionality
+        How many directions both runs constrain.
+    p, sigma
+        The chance of so low a suspiciousness if the data agree, and the same in Gaussian sigmas.
+        They are NaN if the runs constrain no direction in common.
+    labels
+        A name for each run.
+    shared
+        The parameters that are one in both runs.
+    names
+        All d parameters. Each run's copy of a separate one ends in ``.1`` or ``.2``.
+    unsupported
+        For each run, the share of the joint posterior that lies beyond its simulations' support.
+    samples
+        Equally weighted rows of the joint posterior, of shape (n, d), in the parameters' own units.
+    joint
+        The nested sampling of that posterior.
+    draws
+        anesthetic's table of draws of the statistics, with the d_G that `p` and `sigma` use.
+    notes
+        What was assumed or done to join the runs.
+    doubts
+        Reasons not to trust the result.
+    trusted
+        Whether there are no doubts.
     """
 
     log_r: Figure
@@ -98,11 +131,37 @@ def tension(
     seed: int = 0,
     device: str = "auto",
 ) -> Tension:
-    """The tension between two runs, each a chain's name, a `Model` or a `Posterior`.
+    """Measure the tension between two independent data sets, with no new simulation.
 
-    Each run has its own copy of a parameter that matches a pattern in `separate`. Any other that
-    both vary must be in `cosmological_parameters`, or match a pattern in `shared`.
-    `other_terms` is "keep" or "drop", for likelihood terms that have no data vector.
+    Parameters
+    ----------
+    first, second
+        Finished runs, each the path of a chain or a .sbi folder, a `Model` or a `Posterior`.
+    separate
+        Names or patterns, such as ``"section/*"``, of parameters of which each run has its own
+        copy. One string may hold several, with spaces between them.
+    shared
+        The same, for parameters that are one in both runs. Any that both vary must be in one of
+        these lists, or in `cosmological_parameters`, which is shared by default.
+    other_terms
+        "keep" or "drop", for likelihood terms that have no data vector. It is needed if both runs
+        have such terms.
+    live_points
+        For the joint posterior of d parameters. The default is max(1000, 25 d).
+    seed
+        Fixes the result.
+    device
+        Where nested sampling runs: "auto", "cpu" or "gpu".
+
+    Returns
+    -------
+    Tension
+        The statistics with their errors, and samples of the joint posterior.
+
+    Raises
+    ------
+    SbiError
+        If the runs hold the same data, share no parameter, or have priors that cannot be joined.
     """
     seed, runs = Settings(seed=seed, device=device).seed, named_runs([first, second])
     notes = require_independent(*runs)

@@ -5,6 +5,12 @@ import numpy as np
 from sbi_sampler.core.arrays import Array, Tensor, namespace_of
 
 
+def moments(rows: Array, weights: Array | None) -> tuple[Array, Array]:
+    """Each column's mean and standard deviation."""
+    means = np.average(rows, axis=0, weights=weights)
+    return means, np.sqrt(np.average((rows - means) ** 2, axis=0, weights=weights))
+
+
 def second_moment(rows: Array) -> Array:
     return rows.T @ rows / len(rows)
 

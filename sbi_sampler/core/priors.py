@@ -8,6 +8,7 @@ from scipy import special, stats
 
 from sbi_sampler.core.arrays import Array, Tensor, namespace_of
 from sbi_sampler.core.errors import SbiError
+from sbi_sampler.core.linalg import moments
 
 # SciPy's quantiles hold out to this many sigmas. Further out, the density is integrated.
 _CORE = 7.0
@@ -19,10 +20,27 @@ _INWARDS = np.exp(-np.arange(0.1, 37, 0.1))
 
 
 class Prior:
-    """Named, independent parameters.
+    """The prior of d named, independent parameters.
 
-    Each value of `marginals` is a frozen continuous SciPy distribution, or `(lower, upper)` for a
-    flat prior. Methods take and return one row per point.
+    Parameters
+    ----------
+    marginals
+        By name, a frozen continuous SciPy distribution, or ``(lower, upper)`` for a flat prior, in
+        the parameter's own units. Their order is that of the columns of every array.
+
+    Attributes
+    ----------
+    names, marginals
+        The d names, and a SciPy distribution for each.
+    lower, upper
+        The ends of each support, of shape (d,). They may be infinite.
+    mean, std
+        Of shape (d,). They leave out the tails beyond 3.5 sigma, so they are always finite.
+
+    Raises
+    ------
+    SbiError
+        If there is no parameter, or a marginal is of neither kind.
     """
 
     def __init__(self, marginals: Mapping[str, Any]) -> None:
@@ -35,43 +53,126 @@ class Prior:
         self._knots = [_knots(*pair) for pair in zip(self.marginals, quantiles, strict=True)]
         self._lines = _Lines(self._knots)
         weights = stats.norm.pdf(_NORMAL_GRID) * (np.abs(_NORMAL_GRID) < 3.5)
-        self.mean = np.average(quantiles, axis=1, weights=weights)
-        self.std = _weighted_std(quantiles, weights)
+        self.mean, self.std = moments(quantiles.T, weights)
 
         # A parameter whose prior is about flat in its logarithm is modelled in its logarithm.
         low, median, high = self.from_normal(np.outer([-2.0, 0.0, 2.0], np.ones(len(self))))
         self._is_scale = (self.lower > 0) & (high - median > 3 * (median - low))
-        warped = self._warp(quantiles.T).T
-        self._centre = np.average(warped, axis=1, weights=weights)
-        self._spread = _weighted_std(warped, weights)
+        self._centre, self._spread = moments(self._warp(quantiles.T), weights)
 
     def __len__(self) -> int:
         return len(self.names)
 
     def log_prob(self, theta: Array) -> Array:
+        """Evaluate the natural logarithm of the normalised density.
+
+        Parameters
+        ----------
+        theta
+            Points of shape (n, d), in the parameters' own units.
+
+        Returns
+        -------
+        Array
+            Of shape (n,), and -inf outside the support.
+        """
         return np.sum([m.logpdf(x) for m, x in zip(self.marginals, theta.T, strict=True)], axis=0)
 
     def from_unit(self, unit: Array) -> Array:
-        """The inverse CDF of points in the unit cube."""
+        """Map points in the unit cube onto the prior, by each inverse CDF.
+
+        Parameters
+        ----------
+        unit
+            Probabilities from 0 to 1, of shape (n, d).
+
+        Returns
+        -------
+        Array
+            Points of shape (n, d), in the parameters' own units.
+        """
         return np.column_stack([m.ppf(u) for m, u in zip(self.marginals, unit.T, strict=True)])
 
     def from_normal(self, normal: Tensor) -> Tensor:
-        """Map standard normal points onto the prior, by a table that is quick for any shape."""
+        """Map standard normal points onto the prior, by a table that is quick for any shape.
+
+        Parameters
+        ----------
+        normal
+            Of shape (n, d), in sigmas, which may be far out in the tails. A float64 TensorFlow
+            tensor gives a tensor.
+
+        Returns
+        -------
+        Array
+            Points of shape (n, d), in the parameters' own units.
+        """
         return self._lines(normal)
 
     def to_normal(self, theta: Array) -> Array:
-        """The inverse of `from_normal`."""
+        """Map points to where the prior is a standard normal: the inverse of `from_normal`.
+
+        Parameters
+        ----------
+        theta
+            Points of shape (n, d), in the parameters' own units.
+
+        Returns
+        -------
+        Array
+            Of shape (n, d), in sigmas. A value outside the support is taken at its edge.
+        """
         pairs = zip(theta.T, self._knots, strict=True)
         return np.column_stack([np.interp(x, values, normal) for x, (normal, values) in pairs])
 
     def contains(self, theta: Array) -> Array:
+        """Find the points that lie between `lower` and `upper`, or on them.
+
+        Parameters
+        ----------
+        theta
+            Points of shape (..., d), in the parameters' own units.
+
+        Returns
+        -------
+        Array
+            Booleans of shape (...).
+        """
         return np.all((self.lower <= theta) & (theta <= self.upper), axis=-1)
 
     def standardise(self, theta: Tensor) -> Tensor:
-        """Unit-free coordinates, with zero mean and unit variance under the prior."""
+        """Remove the units, so that the prior has about zero mean and unit variance.
+
+        A positive parameter whose prior is about flat in its logarithm is taken in its logarithm.
+
+        Parameters
+        ----------
+        theta
+            Points of shape (n, d), in the parameters' own units. A float64 TensorFlow tensor
+            gives a tensor.
+
+        Returns
+        -------
+        Array
+            Dimensionless, of shape (n, d).
+        """
         return (self._warp(theta) - self._centre) / self._spread
 
     def require_inside(self, theta: Array, what: str) -> None:
+        """Refuse a point that lies outside the prior.
+
+        Parameters
+        ----------
+        theta
+            One point of shape (d,), in the parameters' own units.
+        what
+            The start of the message, such as ``"The start value"``.
+
+        Raises
+        ------
+        SbiError
+            Naming the first parameter that is out of range.
+        """
         for name, value, low, high in zip(self.names, theta, self.lower, self.upper, strict=True):
             if not low <= value <= high:
                 raise SbiError(
@@ -185,8 +286,3 @@ def _normal_quantiles(marginal: Any) -> Array:
     tail = special.ndtr(-np.abs(_NORMAL_GRID))
     quantiles = np.where(_NORMAL_GRID < 0, marginal.ppf(tail), marginal.isf(tail))
     return np.clip(quantiles, *marginal.support())
-
-
-def _weighted_std(rows: Array, weights: Array) -> Array:
-    centred = rows - np.average(rows, axis=1, weights=weights)[:, None]
-    return np.sqrt(np.average(centred**2, axis=1, weights=weights))

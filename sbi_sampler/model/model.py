@@ -26,7 +26,29 @@ MODEL = "model.npz"
 
 @dataclass(frozen=True)
 class Model:
-    """`whole` is a model of the whole noise-free vector, if the evidence came from one."""
+    """A trained likelihood of d parameters, which needs no simulator and no TensorFlow.
+
+    Get one from `load`, or as a posterior's `model`.
+
+    Attributes
+    ----------
+    prior
+        Its names give the order of the columns.
+    likelihood
+        The learned density of the summaries, at those of the observation.
+    correction
+        What the pipeline's log-likelihood adds to that, such as terms with no data vector.
+    success
+        The learned chance that a simulation works, or None if failures are not modelled.
+    origin
+        The observation, the method and mode, and where the simulations lay.
+    evidence
+        That of the run's own observation, or None if it is not known.
+    whole
+        A model of the whole noise-free vector, if the evidence came from one.
+    target
+        The prior and `log_likelihood`, for a sampler.
+    """
 
     prior: Prior
     likelihood: Likelihood
@@ -46,6 +68,20 @@ class Model:
         return self.success(self.prior.standardise(theta))
 
     def log_likelihood(self, theta: Tensor) -> Tensor:
+        """Evaluate the learned likelihood of the observation, without the prior.
+
+        Parameters
+        ----------
+        theta
+            Points of shape (n, d), in the parameters' own units. A float64 TensorFlow tensor
+            gives a tensor.
+
+        Returns
+        -------
+        Array
+            Natural logarithms of shape (n,), which include the chance that a simulation works.
+            Far from the simulations they are extrapolated.
+        """
         return self.of_data(theta) + self.log_success(theta)
 
     @property
@@ -53,7 +89,24 @@ class Model:
         return Target(self.prior, self.log_likelihood, traceable=True)
 
     def at(self, observation: Any) -> Model:
-        """This model for another observation. Its log-likelihood is right up to a constant."""
+        """Make this model for another observation.
+
+        Parameters
+        ----------
+        observation
+            A data vector of shape (n_data,), in the order and units of the run's own.
+
+        Returns
+        -------
+        Model
+            Its log-likelihood is right up to a constant, so it has no evidence.
+
+        Raises
+        ------
+        SbiError
+            If the vector has another length or is not finite, or if the model holds only for its
+            own observation.
+        """
         observation, size = unmasked(observation).ravel(), len(self.origin.observation)
         if len(observation) != size:
             raise SbiError(f"The observation has {len(observation)} points; the model has {size}.")
@@ -68,7 +121,29 @@ class Model:
         return replace(self, likelihood=likelihood, origin=origin, evidence=None, whole=None)
 
     def sample(self, observation: Any = None, size: int = 1000, *, seed: int = 0) -> Array:
-        """Posterior rows for the run's own observation or, if it was amortised, for any."""
+        """Draw from the posterior of the run's own observation or, if it was amortised, of any.
+
+        Parameters
+        ----------
+        observation
+            A data vector of shape (n_data,), in the order and units of the run's own, which is
+            the default.
+        size
+            How many rows to draw.
+        seed
+            Fixes the result.
+
+        Returns
+        -------
+        Array
+            Equally weighted rows of shape (size, d), in the parameters' own units. A few may
+            repeat.
+
+        Raises
+        ------
+        SbiError
+            If `at` refuses the observation, or the model was not trained with mode = amortised.
+        """
         settings = Settings(samples=size, seed=seed)
         if observation is not None and self.origin.mode != "amortised":
             raise SbiError(
@@ -84,6 +159,18 @@ class Model:
         return quick_draws(model.target, settings.samples, rng)
 
     def save(self, path: Path | str) -> None:
+        """Write the model as one file with no pickle, which `load` reads.
+
+        Parameters
+        ----------
+        path
+            A file name, which `load` needs to end in .npz. An existing file is replaced.
+
+        Raises
+        ------
+        SbiError
+            If the file cannot be written.
+        """
         MODEL_FILE.write(Path(path), self)
 
 

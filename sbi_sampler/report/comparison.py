@@ -6,9 +6,9 @@ from sbi_sampler.checks.effective_size import autocorrelation_time
 from sbi_sampler.checks.two_sample import FEWEST_ROWS, c2st
 from sbi_sampler.core.arrays import Array
 from sbi_sampler.core.errors import SbiError
+from sbi_sampler.core.linalg import moments
 from sbi_sampler.core.seeds import generator
 from sbi_sampler.report.chain_samples import ChainSamples
-from sbi_sampler.report.constraints import moments
 from sbi_sampler.sampling.tempering import effective_size, resample
 
 

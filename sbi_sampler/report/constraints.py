@@ -5,13 +5,9 @@ from collections.abc import Mapping, Sequence
 import numpy as np
 
 from sbi_sampler.core.arrays import Array
+from sbi_sampler.core.linalg import moments
 
 _MOST_ROWS = 60
-
-
-def moments(samples: Array, weights: Array | None) -> tuple[Array, Array]:
-    means = np.average(samples, axis=0, weights=weights)
-    return means, np.sqrt(np.average((samples - means) ** 2, axis=0, weights=weights))
 
 
 def constraints_table(
