@@ -69,9 +69,7 @@ class Comparison:
 
     @property
     def probability_errors(self) -> Array:
-        errors = (
-            generator(0, "odds").standard_normal((_DRAWS, len(self.labels))) * self.log_z_errors
-        )
+        errors = generator(0, "odds").normal(0, self.log_z_errors, (_DRAWS, len(self.labels)))
         return special.softmax(self.log_z + np.log(self.prior_odds) + errors, axis=1).std(axis=0)
 
     @property
@@ -79,27 +77,17 @@ class Comparison:
         return not self.doubts
 
     def __str__(self) -> str:
-        rows = [("run", "ln Z", "<ln L>", "D_KL", "prior", "probability")]
-        rows += [
-            (
-                label,
-                f"{evidence.log_z:.2f} +/- {evidence.log_z_error:.2f}",
-                f"{evidence.mean_log_like:.2f}",
-                f"{evidence.kl_divergence:.2f}",
-                f"{odds / self.prior_odds.sum():.3g}",
-                f"{probability:.3g} +/- {error:.2g}",
-            )
-            for label, evidence, odds, probability, error in zip(
-                self.labels,
-                self.evidences,
-                self.prior_odds,
-                self.probabilities,
-                self.probability_errors,
-                strict=True,
-            )
+        probabilities = zip(self.probabilities, self.probability_errors, strict=True)
+        columns = [
+            ["run", *self.labels],
+            ["ln Z", *(f"{e.log_z:.2f} +/- {e.log_z_error:.2f}" for e in self.evidences)],
+            ["<ln L>", *(f"{e.mean_log_like:.2f}" for e in self.evidences)],
+            ["D_KL", *(f"{e.kl_divergence:.2f}" for e in self.evidences)],
+            ["prior", *(f"{share:.3g}" for share in self.prior_odds / self.prior_odds.sum())],
+            ["probability", *(f"{value:.3g} +/- {error:.2g}" for value, error in probabilities)],
         ]
-        widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
-        table = ["  ".join(map(str.ljust, row, widths, strict=False)).rstrip() for row in rows]
+        padded = [[cell.ljust(max(map(len, column))) for cell in column] for column in columns]
+        table = ["  ".join(row).rstrip() for row in zip(*padded, strict=True)]
         factors = map(self._against_first, range(1, len(self.labels)))
         doubts = (f"NOT TRUSTED: {doubt}" for doubt in self.doubts)
         return "\n".join([*table, *factors, *self.notes, *doubts])

@@ -39,20 +39,10 @@ _REDUNDANT = 1e-4
 
 @dataclass(frozen=True)
 class StoredRun:
-    """`failed` holds where its pipeline failed, and `jacobian` any matched derivatives."""
-
     label: str
     model: Model
     problem: Problem
-    data: Simulations
-    failed: Array
-    jacobian: Array | None
-
-    @classmethod
-    def of(cls, label: str, model: Model, problem: Problem, store: Store) -> StoredRun:
-        theta, worked = store.attempts()
-        jacobian = _matched_jacobian(store, problem.prior)
-        return cls(label, model, problem, store.simulations(), theta[~worked], jacobian)
+    store: Store
 
 
 class CommonSummaries:
@@ -109,7 +99,7 @@ class _Split:
 
     @classmethod
     def of(cls, run: StoredRun, rng: np.random.Generator) -> _Split:
-        data, noise = run.data, run.problem.gaussian
+        data, noise = run.store.simulations(), run.problem.gaussian
         if noise and not data.draws.size:
             count = max(min(_DECLARED_DRAWS, _MOST_DECLARED_NUMBERS // noise.size) // len(data), 2)
             data = replace(data, draws=np.array([noise.draw(v, count, rng) for v in data.theory]))
@@ -133,7 +123,8 @@ class _Split:
         x = prior.standardise(data.theta[near])
         mean, _ = fit_long_mean(x, noise.whiten(averages), far[near])
         fitted = modelled_compression(lambda t: mean(prior.standardise(t)), prior, peak, noise)
-        return fitted if self.run.jacobian is None else replace(fitted, jacobian=self.run.jacobian)
+        jacobian = _matched_jacobian(self.run.store, prior)
+        return fitted if jacobian is None else replace(fitted, jacobian=jacobian)
 
     def typical_draws(self) -> Array:
         return self.spent.draws[self.remoteness <= np.median(self.remoteness), 0]
@@ -147,15 +138,12 @@ class _Split:
             SimulatedNoise(data.draws.shape[1], bool(data.theory.size)),
         )
         theory = summary(data.theory) if data.theory.size else [None] * len(data)
-        outcomes = [
-            Outcome(mean, draws, other_terms=terms)
-            for mean, draws, terms in zip(
-                theory, summary(data.draws), data.other_terms, strict=True
-            )
-        ]
+        rows = zip(theory, summary(data.draws), data.other_terms, strict=True)
+        outcomes = [Outcome(mean, draws, other_terms=terms) for mean, draws, terms in rows]
         # Failures are thinned as the successes were, so that their share stays the same.
-        failed = generator(settings.seed, "failures").permutation(run.failed)
-        failed = failed[: round(len(failed) * len(data) / len(run.data))]
+        tried, worked = run.store.attempts()
+        failed = generator(settings.seed, "failures").permutation(tried[~worked])
+        failed = failed[: round(len(failed) * len(data) / worked.sum())]
         outcomes += [Outcome(failure="as in the store")] * len(failed)
         try:
             learned = analyse_existing(problem, settings, np.vstack([data.theta, failed]), outcomes)

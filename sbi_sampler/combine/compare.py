@@ -177,10 +177,8 @@ def _of_common_summaries(
     evidences, doubts = [], []
     for run, posterior in zip(runs, common.posteriors(), strict=True):
         evidences.append(NamedRun.of(posterior).evidence)
-        findings = "; ".join(check.finding for check in posterior.diagnostics.failed)
-        doubts += [f"{run.label} failed its checks on these summaries: {findings}."] * bool(
-            findings
-        )
+        if findings := "; ".join(check.finding for check in posterior.diagnostics.failed):
+            doubts.append(f"{run.label} failed its checks on these summaries: {findings}.")
     note = f"Each ln Z is of {len(common)} common summaries, and not of the whole vector."
     return evidences, [note], doubts
 
@@ -196,4 +194,4 @@ def stored_run(run: NamedRun) -> StoredRun:
     problem = stored_problem(store)
     if surplus_of(run.model) is None or (problem.declared and problem.declared.tails):
         raise _no_density(run)
-    return StoredRun.of(run.label, run.model, problem, store)
+    return StoredRun(run.label, run.model, problem, store)

@@ -1,6 +1,8 @@
-"""Where a model's simulations support it. Each rule gives a strain, which passes 1 at the edge."""
+"""Where a model's simulations support it. Each rule gives a strain, which passes 1 at the edge.
 
-from typing import Protocol
+Beyond the edge, the log-likelihood loses the rule's `steepness` for each further unit of strain.
+A rule's `error` is the expected error of the log-likelihood.
+"""
 
 import numpy as np
 from scipy import spatial
@@ -21,28 +23,7 @@ _ERRORS_SUBTRACTED = 3.0
 _MARGIN = 1.25
 _MOST_SIMULATED_ANCHORS = 1000
 _LEAST_STEEPNESS = 10.0
-
-
 _OWN_DRAWS = 2000
-
-
-class Support(Protocol):
-    """Beyond the edge, the log-likelihood loses `steepness` for each further unit of strain."""
-
-    steepness: float
-
-    def strain(self, theta: Tensor, likelihood: Tensor) -> Tensor:
-        """`likelihood` is the model's `likelihood` at `theta`."""
-
-    def error(self, theta: Array) -> Array:
-        """The expected error of the log-likelihood."""
-
-
-def support_of(model: Model, posterior: Array, remoteness: Array) -> Support:
-    """It holds the run's own `posterior`. `remoteness` is that of the saved simulations."""
-    if isinstance(model.likelihood.density, GaussianDensity | StudentDensity):
-        return KnownNoise(model, posterior, remoteness)
-    return LearnedNoise(model, posterior)
 
 
 class KnownNoise:
@@ -172,7 +153,11 @@ class SupportedLikelihood:
         posterior = quick_draws(model.target, _OWN_DRAWS, generator(0, "support"))
         if drop_other_terms and has_other_terms(model):
             self.model = without_other_terms(model)
-        self.support = support_of(self.model, posterior, simulated_remoteness(model))
+        self.support: KnownNoise | LearnedNoise
+        if isinstance(model.likelihood.density, GaussianDensity | StudentDensity):
+            self.support = KnownNoise(self.model, posterior, simulated_remoteness(model))
+        else:
+            self.support = LearnedNoise(self.model, posterior)
 
     def __call__(self, theta: Tensor) -> Tensor:
         return self.with_strain(theta)[0]

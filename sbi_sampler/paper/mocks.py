@@ -152,7 +152,9 @@ def _grid(study: Study, across: Sequence[str], side: int) -> Array:
     prior, fiducial = study.problem.prior, study.problem.compression.fiducial
     values = prior.from_unit(np.outer((np.arange(side) + 0.5) / side, np.ones(len(prior))))
     positions = [prior.names.index(name) for name in across]
-    centre = list(map(study.truth.get, prior.names, fiducial, strict=True))
+    centre = [
+        study.truth.get(name, start) for name, start in zip(prior.names, fiducial, strict=True)
+    ]
     theta = np.tile(centre, (side ** len(across), 1))
     theta[:, positions] = np.reshape(np.meshgrid(*values.T[positions]), (len(across), -1)).T
     return np.vstack([fiducial, theta])

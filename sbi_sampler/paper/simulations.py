@@ -140,9 +140,7 @@ class Borrower:
         return {
             _key(request): outcome
             for store in map(self._study.store, self._lenders)
-            for batch in store.batches.values()
-            for request in batch.requests
-            if (outcome := store.outcomes.get(request.index)) and not outcome.lost
+            for _, request, outcome in store.finished()
         }
 
 

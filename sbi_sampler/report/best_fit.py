@@ -29,19 +29,17 @@ def best_fit(chain: Chain, target: Target | None) -> BestFit | None:
     if chain.log_posterior is None:
         return None
     table, theta = chain.table, chain.table[:, : chain.varied]
-    if target is None or not _is_source(target, chain):
-        found = sampled_intervals(table, chain.log_posterior)
-        return BestFit(np.column_stack([found.lower, found.peak, found.upper]), False)
+    if target is None or not _is_source(target, theta, chain.log_posterior):
+        return BestFit(sampled_intervals(table, chain.log_posterior), False)
     # The chain's column differs from this by CosmoSIS's normalisation of the prior.
     log_posterior = chain.log_posterior - chain.log_posterior[0] + _log_posterior(target)(theta[:1])
     peak = find_peak(target, theta, log_posterior - target.prior.log_prob(theta))
     derive, is_known = _derived_model(theta, table[:, chain.varied :])
     is_known = np.r_[np.ones(chain.varied, bool), is_known]
-    found = searched_intervals(
+    values = np.full((len(is_known), 3), np.nan)
+    values[is_known] = searched_intervals(
         table[:, is_known], log_posterior, peak, _log_posterior(target), derive, generator(0, "map")
     )
-    values = np.full((len(is_known), 3), np.nan)
-    values[is_known] = np.column_stack([found.lower, found.peak, found.upper])
     return BestFit(values, True)
 
 
@@ -49,13 +47,12 @@ def _log_posterior(target: Target) -> BatchFunction:
     return lambda theta: target.log_likelihood(theta) + target.prior.log_prob(theta)
 
 
-def _is_source(target: Target, chain: Chain) -> bool:
+def _is_source(target: Target, theta: Array, log_posterior: Array) -> bool:
     """A run that was stopped while it wrote its files can leave a newer model than its chain."""
-    assert chain.log_posterior is not None
-    if len(target.prior) != chain.varied:
+    if len(target.prior) != theta.shape[1]:
         return False
-    values = _log_posterior(target)(chain.table[:_COMPARED_ROWS, : chain.varied])
-    return bool(np.std(values - chain.log_posterior[:_COMPARED_ROWS]) < 0.01)
+    values = _log_posterior(target)(theta[:_COMPARED_ROWS])
+    return bool(np.std(values - log_posterior[:_COMPARED_ROWS]) < 0.01)
 
 
 def _derived_model(theta: Array, derived: Array) -> tuple[BatchFunction, Array]:

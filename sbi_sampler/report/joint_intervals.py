@@ -5,9 +5,6 @@ region grown until the shadow holds 68.3% of that column's marginal posterior. S
 column's profile, the highest density at each of its values, stands above some level.
 """
 
-from collections.abc import Callable
-from dataclasses import dataclass
-
 import numpy as np
 
 from sbi_sampler.core.arrays import Array
@@ -19,14 +16,7 @@ _GENERATIONS, _BROOD = 60, 800
 _LEVELS = 1000
 
 
-@dataclass(frozen=True)
-class JointIntervals:
-    peak: Array
-    lower: Array
-    upper: Array
-
-
-def sampled_intervals(table: Array, log_posterior: Array) -> JointIntervals:
+def sampled_intervals(table: Array, log_posterior: Array) -> Array:
     """From equally weighted rows alone. With many parameters only a few rows decide them."""
     return _Profiles(table, log_posterior).intervals()
 
@@ -36,9 +26,9 @@ def searched_intervals(
     log_posterior: Array,
     peak: Array,
     evaluate: BatchFunction,
-    derive: Callable[[Array], Array],
+    derive: BatchFunction,
     rng: np.random.Generator,
-) -> JointIntervals:
+) -> Array:
     """Climb to each profile, which rows seldom come near, by breeding the best points in its bins.
 
     `table` holds the parameters and then the columns that `derive` gives for them. `evaluate` is
@@ -94,7 +84,8 @@ class _Profiles:
         nearby = (chosen + rng.choice([-3, -2, -1, 1, 2, 3], count)).clip(0, len(points) - 1)
         return points[chosen], points[np.where(rng.random(count) < 0.3, anywhere, nearby)]
 
-    def intervals(self) -> JointIntervals:
+    def intervals(self) -> Array:
+        """A row for each column: the lower end, the MAP and the upper end."""
         peak = self._points[0, self._heights[0].argmax()]
         grids = np.quantile(self._table, np.linspace(0, 1, _LEVELS + 1), axis=0).T
         ends = []
@@ -103,7 +94,7 @@ class _Profiles:
             profile = np.interp(grid, self._points[column, seen, column], heights[seen])
             ends.append(grid[_shadow(profile)])
         lower, upper = np.transpose(ends)
-        return JointIntervals(peak, np.minimum(lower, peak), np.maximum(upper, peak))
+        return np.column_stack([np.minimum(lower, peak), peak, np.maximum(upper, peak)])
 
 
 def _shadow(profile: Array) -> list[int]:

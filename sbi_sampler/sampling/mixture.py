@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 from scipy import special
 
-from sbi_sampler.core.arrays import Array
+from sbi_sampler.core.arrays import Array, log_sum_exp
 
 _DEGREES_OF_FREEDOM = 12.0
 _MOST_COMPONENTS = 12
@@ -50,9 +50,7 @@ class StudentMixture:
         return points
 
     def log_prob(self, points: Array) -> Array:
-        terms = self._component_log_probs(points)
-        largest = terms.max(axis=0)
-        return largest + np.log(np.exp(terms - largest).sum(axis=0))
+        return log_sum_exp(self._component_log_probs(points), 0)
 
     def _component_log_probs(self, points: Array) -> Array:
         white = (points - self.means[:, None]) @ np.linalg.inv(self.factors).transpose(0, 2, 1)

@@ -81,9 +81,8 @@ class _Writer:
         if value is None or isinstance(value, str | int | float):
             return value
         if isinstance(value, np.ndarray):
-            self.arrays[name := f"array{len(self.arrays)}"] = value.copy(
-                "K"
-            )  # as its axes lie in memory
+            # "K" keeps the order in which its axes lie in memory.
+            self.arrays[name := f"array{len(self.arrays)}"] = value.copy("K")
             return {"array": name}
         if isinstance(value, list | tuple):
             return [self.encode(item) for item in value]

@@ -51,12 +51,9 @@ def _with_sparse_inverse(rows: Array) -> tuple[float, Array, Array]:
         loss += float(np.vdot(weighted[fold], held)) - len(fold) * log_determinant
     precision = _sparse_inverse(second_moment(rows), len(rows))
     correlation, loss = _inverse(precision), loss / len(rows)
+    training_loss = np.vdot(precision, total) / len(rows) - np.linalg.slogdet(precision)[1]
     # Half the gap to the training loss is the cost of having few rows, and a fold has fewer still.
-    loss -= (
-        (loss - np.vdot(precision, total) / len(rows) + np.linalg.slogdet(precision)[1])
-        / 2
-        / _FOLDS
-    )
+    loss -= (loss - training_loss) / 2 / _FOLDS
     return float(loss), correlation, weighted @ correlation
 
 

@@ -33,7 +33,7 @@ def experiment(study: Study, *, recompressions: int, **options: Any) -> Experime
     peaks: list[Array] = []  # each run is compressed at the one that is found before it
     at_truth = compressed_at("the truth", lambda: survey.mocks.rows[survey.worst][0])
     again = [compressed_at(f"MAP {n + 1}", lambda: peaks[-1]) for n in range(recompressions)]
-    yield [cost for step in (survey, *again, at_truth) for cost in step.costs()]
+    yield [*survey.costs(), *(cost for run in [*again, at_truth] for cost in run.costs())]
 
     names, reference = survey.names, at_truth.result
     rows, peak = _first_posterior(survey)

@@ -49,14 +49,8 @@ class Births(NamedTuple):
 
 
 def first_live(position: Array, log_likelihood: Array, seed: int) -> Live:
-    numbers = (
-        position,
-        log_likelihood,
-        np.arange(len(position), dtype=float),
-        -np.inf,
-        0.0,
-        -np.inf,
-    )
+    family = np.arange(len(position), dtype=float)
+    numbers = position, log_likelihood, family, -np.inf, 0.0, -np.inf
     tensors = [tf.constant(number, tf.float64) for number in numbers]
     return Live._make([*tensors, tf.constant([seed, 0], tf.int64), tf.constant(True)])
 
