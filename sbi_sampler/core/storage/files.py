@@ -3,14 +3,17 @@
 import errno
 import fcntl
 import os
+import time
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from typing import BinaryIO
+from weakref import WeakValueDictionary
 
 from sbi_sampler.core.errors import SbiError
 
-_NO_LOCKS_HERE = (errno.ENOLCK, errno.ENOSYS, errno.EOPNOTSUPP)
+# A process never conflicts with its own fcntl lock, and loses it by closing the file once more.
+_held: WeakValueDictionary[tuple[int, Path], BinaryIO] = WeakValueDictionary()
 
 
 @contextmanager
@@ -38,13 +41,18 @@ def write_error(path: Path, error: OSError) -> SbiError:
 def lock(path: Path, *, wait: bool) -> BinaryIO:
     """Hold `path` until the returned file closes. Unless it may `wait`: BlockingIOError."""
     path.parent.mkdir(parents=True, exist_ok=True)
-    file = path.open("ab")
+    key = os.getpid(), path.resolve()
+    while (holder := _held.get(key)) and not holder.closed:
+        if not wait:
+            raise BlockingIOError
+        time.sleep(0.05)
+    _held[key] = file = path.open("ab")
     try:
-        fcntl.flock(file, fcntl.LOCK_EX | (0 if wait else fcntl.LOCK_NB))
+        fcntl.lockf(file, fcntl.LOCK_EX | (0 if wait else fcntl.LOCK_NB))  # Cray DVS has no flock
     except OSError as error:
-        if error.errno not in _NO_LOCKS_HERE:  # some cluster file systems have none
+        if error.errno in (errno.EAGAIN, errno.EACCES):  # any other means there are no locks here
             file.close()
-            raise
+            raise BlockingIOError from None
     return file
 
 
