@@ -13,8 +13,9 @@ setup:
 	@bash scripts/setup.sh dev
 
 # The cosmosis script cannot start by itself from a path with a space in it.
+# Status 3 is a whole chain that is not trusted, which the plot then says.
 demo: setup
-	$(BIN)/python $(BIN)/cosmosis pipelines/demo.ini --smp $(CORES) $(ARGS)
+	$(BIN)/python $(BIN)/cosmosis pipelines/demo.ini --smp $(CORES) $(ARGS) || [ $$? -eq 3 ]
 	$(BIN)/cosmosis-sbi plot output/demo.txt
 
 test: setup

@@ -16,7 +16,7 @@ from pathlib import Path
 
 import numpy as np
 
-from tests.toys.toy import Toy, simulations
+from tests.toys.toy import RECHECKS, Toy, simulations
 
 RANKS, MEAN_SLEEP, KILLS = 8, 0.5, 50
 POOLS: list[dict[str, int]] = [{}, {}, {"ranks": 2}, {"ranks": 3}, {"smp": 2}]
@@ -85,7 +85,8 @@ def kills(folder: Path) -> bool:
             to_do = Counter(
                 r[1][0] for i, r in simulations(reference.store()).items() if i not in stored
             )
-            repeated += (Counter(call.a for call in toy.calls()[calls:]) - to_do).total()
+            again = Counter(call.a for call in toy.calls()[calls:]) - to_do
+            repeated += max(again.total() - RECHECKS, 0)
             stored = now
         unequal += not (
             stored == simulations(reference.store())

@@ -11,6 +11,8 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+from sbi_sampler.core.errors import UNTRUSTED_STATUS
+
 ROOT = Path(__file__).resolve().parents[1]
 SHARED = ROOT.parent / "shared"
 STANDIN = SHARED / "standin"
@@ -41,7 +43,7 @@ def measure(command: Sequence[Any], log: Path, environment: Mapping[str, str] = 
         )
         _, status, usage = os.wait4(process.pid, 0)
         process.returncode = os.waitstatus_to_exitcode(status)
-    if process.returncode:
+    if process.returncode not in (0, UNTRUSTED_STATUS):
         raise SystemExit(f"{command[0]} failed; see {log}")
     cpu_seconds = usage.ru_utime + usage.ru_stime
     return Usage(time.monotonic() - started, cpu_seconds, usage.ru_maxrss / 2**20)

@@ -1,7 +1,7 @@
 """Inference from Python, with no CosmoSIS pipeline."""
 
 from collections.abc import Mapping
-from contextlib import ExitStack, closing
+from contextlib import ExitStack, chdir, closing
 from dataclasses import replace
 from os import PathLike
 from pathlib import Path
@@ -17,6 +17,7 @@ from sbi_sampler.core.priors import Prior
 from sbi_sampler.core.seeds import generator, global_state_kept
 from sbi_sampler.core.settings import Settings
 from sbi_sampler.execution import mpi
+from sbi_sampler.execution.blinding import channels_closed
 from sbi_sampler.execution.campaign import Campaign
 from sbi_sampler.execution.processes import local_executor
 from sbi_sampler.execution.threads import limit_threads, local_threads
@@ -26,6 +27,7 @@ from sbi_sampler.runs import drive
 from sbi_sampler.runs.fingerprint import changes
 from sbi_sampler.runs.folder import claim, matching_store
 from sbi_sampler.runs.manifest import stored_problem
+from sbi_sampler.runs.recheck import changed_results
 from sbi_sampler.runs.recorder import Recorder
 from sbi_sampler.simulation.noise import GaussianNoise
 from sbi_sampler.simulation.problem import CompressionChoices, Problem
@@ -72,12 +74,14 @@ def infer(
         and every rank gets the result.
     folder
         Where to keep each simulation as it finishes, and then the model and the report. After an
-        exception or a kill, the same call resumes. `load`, `compare`, `tension` and the
-        ``cosmosis-sbi`` commands take this folder as a run.
+        exception or a kill, the same call resumes, unless the function now gives other vectors
+        at three stored points. `load`, `compare`, `tension` and the ``cosmosis-sbi`` commands take
+        this folder as a run.
     **options
         Those of the ``[sbi]`` section that need no pipeline. The usual ones are `seed` (0),
         `simulations` (by default the run stops by itself), `samples` (6000 rows), `method`
-        ("nle"), `time_limit` (seconds for one simulation) and `report` (True, with a `folder`).
+        ("nle"), `time_limit` (seconds for one simulation), `report` (True, with a `folder`) and
+        `blind` (False), which hides all that the function prints.
 
     Returns
     -------
@@ -123,6 +127,8 @@ def infer(
     function = FunctionSimulator(vectors, simulator)
     with (
         global_state_kept(),
+        chdir(Path.cwd()),  # the function may leave it
+        channels_closed(settings.blind),
         closing(local_executor(lambda: function, int(workers), settings.time_limit)) as local,
     ):
         if comm is not None:
@@ -145,10 +151,16 @@ def _run(
             cleanup.enter_context(claim(folder))
             current, stored = store.manifest["fingerprint"], None
             if not isinstance(source, tuple):
-                stored = matching_store(folder, lambda earlier: changes(earlier, current))
+                stored = matching_store(
+                    folder,
+                    lambda earlier: changes(earlier, current),
+                    lambda earlier: changed_results(earlier, source),
+                )
             if not stored:
                 store.save(folder / STORE)
             store = cleanup.enter_context(closing(stored or store))
+            if stored and not isinstance(source, tuple):
+                drive.retry_failures(stored, source)
         recorder = Recorder(folder, store, problem.prior, settings, {}, is_private=True, truth={})
         if isinstance(source, tuple):
             posterior = drive.analyse_existing(problem, settings, *source, store)

@@ -15,6 +15,7 @@ from pathlib import Path
 
 from sbi_sampler import __version__
 from sbi_sampler.core.errors import SbiError
+from sbi_sampler.execution.blinding import say_error
 
 
 def main(arguments: Sequence[str] | None = None) -> int:
@@ -39,7 +40,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
         sys.stdout.flush()
         return status
     except SbiError as error:
-        print(f"cosmosis-sbi: error: {error}", file=sys.stderr)
+        say_error(f"cosmosis-sbi: error: {error}")
         return 1
     except KeyboardInterrupt:
         return 128 + signal.SIGINT

@@ -67,11 +67,16 @@ class GaussianMock:
     def observation(self) -> dict[str, Array]:
         """`data`, and the true `values` of the parameters and derived parameters in `names`."""
         if not self.makes_observation:
-            if "data" not in (arrays := read_prepared(self.file)):
+            if "data" not in (arrays := read_prepared(self._place.home / self.file)):
                 raise SbiError(f"{self.file} does not hold a mock observation.")
             return arrays
         extra = {"the truth": self.true_values(), "extra_output": self._place.pipeline.extra_saves}
         return self._place.prepared(self.file, self._make_observation, extra)
+
+    def forget_observation(self) -> None:
+        """It is made again when it is next needed."""
+        vars(self).pop("observation", None)
+        (self._place.home / self.file).unlink(missing_ok=True)
 
     def truth(self) -> dict[str, float]:
         """The chain's columns at the point that the observation was made from."""

@@ -1,8 +1,8 @@
-"""Make `--smp` work for CosmoSIS's own samplers, such as emcee.
+"""Mend what CosmoSIS does around its own samplers, such as emcee.
 
-Their functions find the pipeline in a global, which a worker inherits only if it is forked, and
-Python no longer forks by default. But a fork deadlocks in TensorFlow or OpenMP once the parent has
-used them. Workers are then spawned instead, set the pipeline up again, and are given the global.
+Under `--smp`, their functions find the pipeline in a global, which a worker inherits only if it is
+forked, and Python no longer forks by default. But a fork deadlocks in TensorFlow or OpenMP once the
+parent has used them. Workers are then spawned, set the pipeline up again, and are given the global.
 """
 
 import copy
@@ -19,7 +19,9 @@ from unittest import mock
 import cosmosis.main
 from cosmosis.runtime import process_pool
 
+from sbi_sampler.cosmosis.options import is_blind
 from sbi_sampler.cosmosis.pipeline.executors import PipelineCopy
+from sbi_sampler.execution.blinding import channels_closed, say
 from sbi_sampler.execution.processes import starting_workers
 
 
@@ -98,3 +100,17 @@ def close_pools_once() -> None:
             pool.close = lambda: None
 
     cosmosis.main.sampler_main_loop = main_loop_closing_once
+
+
+def blind_every_sampler(our_name: str) -> None:
+    """For the command. A sampler before or after ours runs the same modules near the same peak."""
+    setup_output = cosmosis.main.setup_output
+
+    @functools.wraps(setup_output)
+    def closing_channels(sampler: Any, number: int, ini: Any, pool: Any, *rest: Any) -> Any:
+        is_ours = our_name in ini.get("runtime", "sampler", fallback="").split()
+        with channels_closed(is_ours and is_blind(ini)):
+            return setup_output(sampler, number, ini, pool, *rest)
+
+    cosmosis.main.setup_output = closing_channels
+    vars(cosmosis.main)["print"] = say  # its banners, and the cause of an error in the config

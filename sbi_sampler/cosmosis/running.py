@@ -13,9 +13,10 @@ import numpy as np
 from cosmosis.datablock import DataBlock
 
 from sbi_sampler.core.arrays import Array
-from sbi_sampler.core.errors import SbiError
+from sbi_sampler.core.errors import SbiError, blames_the_set_up
 from sbi_sampler.core.seeds import derive_seed, seed_global_state
 from sbi_sampler.runs.layout import Key
+from sbi_sampler.simulation.records import Outcome
 
 SEED_KEY: Key = ("sbi", "seed")
 DATA_SECTION = "data_vector"
@@ -25,6 +26,10 @@ _FAULTS_OF_THE_MACHINE = (errno.ENOSPC, errno.EDQUOT, errno.EIO, errno.ESTALE, e
 
 class ModuleFailure(Exception):
     """The model cannot be computed at this point."""
+
+    @property
+    def outcome(self) -> Outcome:
+        return Outcome(failure=str(self), lost=blames_the_set_up(self))
 
 
 def vector_key(name: str, role: str) -> Key:

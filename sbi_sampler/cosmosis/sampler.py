@@ -11,18 +11,20 @@ import numpy as np
 from cosmosis.runtime import logs
 from cosmosis.samplers.sampler import ParallelSampler
 
+from sbi_sampler.core.errors import UNTRUSTED_STATUS
 from sbi_sampler.core.progress import log_to_console
-from sbi_sampler.cosmosis.options import pipeline_config, read_settings
+from sbi_sampler.cosmosis.options import is_blind, pipeline_config, read_settings
 from sbi_sampler.cosmosis.output import chain
 from sbi_sampler.cosmosis.output.output_guard import guard_outputs
-from sbi_sampler.cosmosis.patches import close_pools_once, mend_local_pools
+from sbi_sampler.cosmosis.patches import blind_every_sampler, close_pools_once, mend_local_pools
 from sbi_sampler.cosmosis.pipeline.executors import Executors
 from sbi_sampler.cosmosis.run_store import open_store
 from sbi_sampler.cosmosis.score_module import compressors_in
 from sbi_sampler.cosmosis.simulator import stored_recipe
-from sbi_sampler.execution.exits import errors_end_the_job, report_crashes
+from sbi_sampler.execution.blinding import channels_closed
+from sbi_sampler.execution.exits import errors_end_the_job, exit_in_the_end_with, report_crashes
 from sbi_sampler.inference.posterior import Posterior
-from sbi_sampler.runs.drive import next_step, run, waiting_simulations
+from sbi_sampler.runs.drive import next_step, retry_failures, run, waiting_simulations
 from sbi_sampler.runs.folder import PLANNED_MARK
 from sbi_sampler.runs.manifest import describe, stored_problem
 from sbi_sampler.runs.recorder import Recorder
@@ -51,11 +53,15 @@ class SbiSampler(ParallelSampler):
         return self._is_done
 
     def worker(self) -> None:
-        with errors_end_the_job(self.pool), Executors(self.pipeline, self.pool) as executors:
+        with (
+            errors_end_the_job(self.pool),
+            channels_closed(is_blind(self.ini)),
+            Executors(self.pipeline, self.pool) as executors,
+        ):
             executors.serve()
 
     def execute(self) -> None:
-        with self._ending_on_error():
+        with self._ending_on_error(), channels_closed(self._settings.blind):
             store, posterior = self._run()
             if posterior:
                 self._write(posterior, store)
@@ -76,7 +82,7 @@ class SbiSampler(ParallelSampler):
         with ExitStack() as cleanup:
             executors = cleanup.enter_context(Executors(self.pipeline, self.pool))
             executors.assemble(settings.setup_wait)
-            store = open_store(self.pipeline, settings, self._folder, redaction)
+            store, is_resumed = open_store(self.pipeline, settings, self._folder, redaction)
             cleanup.enter_context(closing(store))
             for line in describe(store):
                 log.info(line)
@@ -96,10 +102,13 @@ class SbiSampler(ParallelSampler):
             if settings.stage != "train":
                 recipe = RedactedRecipe(stored_recipe(store), redaction)
                 executor = executors.start(recipe, settings.time_limit)
+                if is_resumed:
+                    retry_failures(store, executor)
             return store, run(problem, settings, store, executor, recorder.watch)
 
     def _write(self, posterior: Posterior, store: Store) -> None:
         store_id, truth = store.manifest["id"], store.manifest["truth"]
+        self._writer.keep_columns(self.pipeline.nvaried + len(store.manifest["derived"]))
         log_posterior = self._writer.write(posterior, store_id, truth, self.pipeline.prior)
         hints = self.distribution_hints  # for the next sampler
         hints.set_from_sample(posterior.samples, log_posterior)
@@ -131,6 +140,8 @@ class SbiSampler(ParallelSampler):
             else:
                 log.log(level, verdict)
 
+        if is_warning and _is_cosmosis_command():
+            exit_in_the_end_with(UNTRUSTED_STATUS)
         self.output.close = close_with_verdict
 
     @contextmanager
@@ -156,4 +167,5 @@ def register() -> None:
     report_crashes()
     if _is_cosmosis_command():
         close_pools_once()
+        blind_every_sampler(SbiSampler.name)
     mend_local_pools()

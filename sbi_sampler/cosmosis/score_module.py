@@ -154,7 +154,7 @@ class TheoryRecipe:
                     module.source.vector(module.run_earlier_modules(request.theta), "theory")
                 )
             except running.ModuleFailure as failure:
-                return Outcome(failure=str(failure))
+                return failure.outcome
 
         return simulate
 

@@ -30,13 +30,15 @@ from sbi_sampler.simulation.store import Store
 class SimulatorRecipe:
     """All that a worker needs beside its own copy of the pipeline.
 
-    `fixed` lists the parts whose covariance need not be read in every run.
+    `fixed` lists the parts whose covariance need not be read in every run. `columns` is how many
+    of the extra outputs the store has.
     """
 
     layout: Layout
     observation: Array
     covariances: list[Array | None]
     fixed: tuple[Part, ...] = ()
+    columns: int | None = None
 
     def __call__(self, pipeline: Any) -> PipelineSimulator:
         return PipelineSimulator(pipeline, self)
@@ -130,7 +132,7 @@ class PipelineSimulator:
     def __init__(self, pipeline: Any, recipe: SimulatorRecipe) -> None:
         self._pipeline, self._layout = pipeline, recipe.layout
         self._modules, self._readers = simulated_modules(pipeline), recipe.readers()
-        self._fixed = recipe.fixed
+        self._fixed, self._columns = recipe.fixed, recipe.columns
         is_redrawn = self._layout.redraw_from is not None and self._layout.draws > 1
         self._redrawer = Redrawer(self._modules, self._layout) if is_redrawn else None
 
@@ -145,7 +147,7 @@ class PipelineSimulator:
         try:
             outcome = self._collect(request, blocks).checked()
         except ModuleFailure as failure:
-            outcome = Outcome(failure=str(failure))
+            outcome = failure.outcome
         return replace(outcome, seconds=time.perf_counter() - started)
 
     def _collect(self, request: Request, blocks: Iterable[DataBlock]) -> Outcome:
@@ -187,7 +189,7 @@ class PipelineSimulator:
         return Outcome(
             theory=np.concatenate(theories) if layout.has_theory else None,
             draws=np.hstack(draws) if layout.draws else None,
-            derived=running.extra_outputs(self._pipeline, block),
+            derived=running.extra_outputs(self._pipeline, block)[: self._columns],
             other_terms=sum_of_terms(block, layout.other_terms),
             mismatch=mismatch,
         )
@@ -212,4 +214,5 @@ def stored_recipe(store: Store) -> SimulatorRecipe:
     layout, covariances = stored_layout(store), stored_covariances(store)
     compared = zip(layout.parts, stored_agreements(store), strict=True)
     fixed = tuple(part for part, item in compared if item and not item.covariance_varies)
-    return SimulatorRecipe(layout, store.arrays["observation"], covariances, fixed)
+    columns = len(store.manifest["derived"])
+    return SimulatorRecipe(layout, store.arrays["observation"], covariances, fixed, columns)

@@ -16,6 +16,7 @@ from types import TracebackType
 from typing import Any, NoReturn
 
 from sbi_sampler.core.errors import SbiError
+from sbi_sampler.execution.blinding import error_stream, say_error, say_traceback
 
 _signals_received: list[int] = []
 
@@ -53,7 +54,7 @@ def errors_end_the_job(pool: Any) -> Iterator[None]:
         raise
     except SbiError as error:
         if error.__cause__ is not None:  # a module's own exception
-            traceback.print_exception(error.__cause__)
+            say_traceback(error.__cause__)
         _end(comm, f"ERROR: {error}", 1)
     except Stopped:
         if comm and comm.rank:
@@ -98,7 +99,8 @@ def _compiled_exit_fails(comm: Any) -> Iterator[None]:
     def at_exit(_: object) -> None:
         if is_armed:
             _say("ERROR: compiled code ended the process, as Fortran's `stop` does.")
-            faulthandler.dump_traceback(2, all_threads=False)
+            with suppress(AttributeError, OSError, ValueError):  # a notebook has no such file
+                faulthandler.dump_traceback(error_stream(), all_threads=False)
             _abort(comm, 1)
             os._exit(1)
 
@@ -111,16 +113,22 @@ def _compiled_exit_fails(comm: Any) -> Iterator[None]:
         libc["__cxa_finalize"](owner)  # calls the handler and forgets it, while Python still runs
 
 
+def exit_in_the_end_with(status: int) -> None:
+    """For the `cosmosis` script, whose last line is `sys.exit`. Until then all goes on as usual."""
+    leave = sys.exit
+    vars(sys)["exit"] = lambda theirs=None: leave(theirs or status)
+
+
 def portable_error(error: Exception, who: str) -> SbiError:
     """What another process can be sent. The traceback is printed here."""
     if isinstance(error, SbiError):
         return error
-    traceback.print_exception(error)
+    say_traceback(error)
     return SbiError(f"{who} failed with {type(error).__name__}: {error}")
 
 
 def _end_with_traceback(comm: Any, error: BaseException) -> NoReturn:
-    traceback.print_exception(error)
+    say_traceback(error)
     cause = traceback.format_exception_only(error)[-1].strip()
     _end(comm, f"ERROR: {f'rank {comm.rank}' if comm else 'the run'} ended with {cause}", 1)
 
@@ -129,7 +137,7 @@ def _say(message: str) -> None:
     with suppress(OSError):  # the log may be on the disk that is full
         sys.stdout.flush()
     with suppress(OSError):
-        print(f"sbi: {message}", file=sys.stderr, flush=True)
+        say_error(f"sbi: {message}")
 
 
 def _end(comm: Any, message: str, status: int) -> NoReturn:
@@ -154,6 +162,6 @@ def shorten_setup_errors() -> None:
 def _report(kind: type[BaseException], error: BaseException, stack: TracebackType | None) -> None:
     if isinstance(error, SbiError):
         sys.stdout.flush()
-        print(f"sbi: ERROR: {error}", file=sys.stderr)
+        say_error(f"sbi: ERROR: {error}")
     else:
-        sys.__excepthook__(kind, error, stack)
+        say_traceback(error)

@@ -6,7 +6,7 @@ from typing import Any
 
 from sbi_sampler.core.arrays import Array, Tensor, namespace_of, unmasked
 from sbi_sampler.core.errors import SbiError
-from sbi_sampler.core.names import named_run_folder
+from sbi_sampler.core.names import named_run_folder, named_store_id
 from sbi_sampler.core.priors import Prior
 from sbi_sampler.core.seeds import generator
 from sbi_sampler.core.settings import Settings
@@ -186,9 +186,34 @@ def best_model(model: Model) -> Model:
 
 
 def load(run: Path | str) -> Model:
-    """The model of a run that is named by its chain, its `.sbi` folder, or the model's own file."""
+    """Open the trained model of a finished run. It needs neither the pipeline nor TensorFlow.
+
+    Parameters
+    ----------
+    run
+        The run's chain, its ``.sbi`` folder, the `folder` that `infer` was given, or a model's own
+        ``.npz`` file. A chain, such as ``chain.kept-1.txt``, gives the model that made that chain.
+
+    Returns
+    -------
+    Model
+        With the run's `prior` and `evidence`, `log_likelihood(theta)` for rows of shape (m, d),
+        and `sample()`. `origin.is_trusted` says whether the run passed its checks.
+
+    Raises
+    ------
+    SbiError
+        If the model is missing, damaged, from a newer release, or not that of the chain.
+
+    Examples
+    --------
+    >>> model = load("output/chain.txt")
+    >>> model.log_likelihood(model.sample(size=2000)).max()
+    """
     path = run = Path(run)
+    store_id = None
     if run.suffix != ".npz":
+        store_id = named_store_id(run)
         path = named_run_folder(run) / MODEL
         if not path.exists():
             hint = "Run it to the end; a finished run gains one when its command is run again."
@@ -196,4 +221,6 @@ def load(run: Path | str) -> Model:
     model = MODEL_FILE.read(path)
     if not isinstance(model, Model):
         raise SbiError(f"{path} is damaged: it holds no model.")
+    if store_id not in (None, model.origin.store_id):
+        raise SbiError(f"{path} did not make {run}. `cosmosis-sbi infer` can train it again.")
     return model

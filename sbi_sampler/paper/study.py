@@ -20,6 +20,7 @@ from sbi_sampler.methods.choose import choose_learner
 from sbi_sampler.methods.schedule import Schedule
 from sbi_sampler.paper.columns import Columns
 from sbi_sampler.runs.data_changes import with_data
+from sbi_sampler.runs.drive import retry_failures
 from sbi_sampler.runs.folder import claim
 from sbi_sampler.runs.manifest import stored_problem
 from sbi_sampler.runs.redaction import RedactedRecipe, Redaction
@@ -45,6 +46,7 @@ class Study:
     redaction: Redaction
     folder: Path
     _stores: dict[Path, Store] = field(default_factory=dict)
+    _filled: set[Path] = field(default_factory=set)
 
     @property
     def is_paper(self) -> bool:
@@ -79,9 +81,12 @@ class Study:
     @contextmanager
     def filling(self, home: Path) -> Iterator[Store]:
         store = self.store(home)
-        if store.folder is None:
-            store.save(home / STORE)
         try:
+            if store.folder is None:
+                store.save(home / STORE)
+            elif home not in self._filled:
+                retry_failures(store, self.executor)
+            self._filled.add(home)
             yield store
         finally:
             store.close()
@@ -117,7 +122,7 @@ def open_study(pipeline: Any, method: str, output: Path, pool: Any) -> Iterator[
         cleanup.enter_context(claim(folder := output / "runs"))
         executors = cleanup.enter_context(Executors(pipeline, pool))
         executors.assemble(given.setup_wait)
-        probe = open_store(pipeline, papers, folder, redaction)
+        probe, _ = open_store(pipeline, papers, folder, redaction)
         problem, settings = _gaussian_problem(pipeline, probe), papers
         if method != "paper":
             settings = replace(

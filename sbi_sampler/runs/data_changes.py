@@ -63,13 +63,13 @@ def with_data(
     layout = stored_layout(store)
     worked = [outcome for outcome in outcomes if outcome.failure is None]
     _require_portable(store, worked)
-    for part, points in zip(layout.parts, layout.slices, strict=True):
-        if part.inverse_covariance and not keep[points].all():
-            log.warning(f"Any Hartlap factor of {part.name} stays that of its {part.size} points.")
+    scale = _hartlap_change(store, keep)
     for term in layout.other_terms:
         log.info(f"likelihood {term} has no data vector, and is kept as it is")
 
-    new = old.observing(observation, lambda covariance: covariance[np.ix_(keep, keep)])
+    new = old.observing(
+        observation, lambda covariance: (covariance * np.outer(scale, scale))[np.ix_(keep, keep)]
+    )
     new, derived = _with_columns(old, new, layout, worked, keep)
     rows = iter(derived)
 
@@ -78,6 +78,24 @@ def with_data(
         return replace(outcome, theory=theory, draws=draws, derived=next(rows), mismatch=0.0)
 
     return new, [moved(outcome) if outcome.failure is None else outcome for outcome in outcomes]
+
+
+def _hartlap_change(store: Store, keep: Array) -> Array:
+    """What multiplies each point's error, for a Hartlap factor to be that of the kept points."""
+    layout, scale = stored_layout(store), np.ones(len(keep))
+    unknown = [np.nan if p.covariance and p.inverse_covariance else 1.0 for p in layout.parts]
+    factors = store.manifest.get("inverse_factors", unknown)
+    for part, points, factor in zip(layout.parts, layout.slices, factors, strict=True):
+        if keep[points].sum() in (0, part.size) or abs(factor - 1) < 1e-6:
+            continue
+        mocks = (part.size + 2 - factor) / (1 - factor)  # as factor = (N - p - 2) / (N - 1)
+        if not (factor < 1 and abs(mocks - np.round(mocks)) < 1e-3):
+            raise SbiError(
+                f"The inverse covariance of {part.name} may hold a factor that depends on the "
+                "number of points, and the store does not say how. This cut needs a new run."
+            )
+        scale[points] = np.sqrt((mocks - part.size - 2) / (mocks - keep[points].sum() - 2))
+    return scale
 
 
 def _named_points(size: int, words: Sequence[str], flag: str) -> Array:

@@ -1,6 +1,8 @@
 """The one loop under every run: journal each batch, run what is missing, journal each outcome."""
 
-from collections import Counter
+import logging
+import math
+from collections import Counter, defaultdict
 from collections.abc import Sequence
 from dataclasses import replace
 
@@ -12,13 +14,17 @@ from sbi_sampler.core.settings import Settings
 from sbi_sampler.inference.posterior import Posterior
 from sbi_sampler.inference.rounds import Watcher, rounds
 from sbi_sampler.methods.schedule import fewest_simulations
+from sbi_sampler.report.record import NUMBER
 from sbi_sampler.simulation.problem import Problem
-from sbi_sampler.simulation.records import Executor, Outcome, Plan, Request
+from sbi_sampler.simulation.records import Executor, Outcome, Plan, Request, outcomes_of
 from sbi_sampler.simulation.store import Store
 from sbi_sampler.simulation.table import DESIGN
 
+log = logging.getLogger(__name__)
+
 _FAILURES_BEFORE_GIVING_UP = 50
 _LOSSES_BEFORE_GIVING_UP = 10
+_MOST_RETRIED_AT_FIRST = 100
 
 
 def run(
@@ -82,6 +88,52 @@ def run_and_store(
 
         executor.submit(requests, receive)
         executor.wait()
+
+
+def retry_failures(store: Store, executor: Executor) -> None:
+    """On resuming. A module may only return a status, so a passing fault can look like an edge.
+
+    Of many failures a spread of each kind is tried, and the rest only if one of those has changed.
+    """
+    kinds: dict[str, list[Request]] = defaultdict(list)
+    steps: list[Request] = []
+    for batch, request, outcome in store.finished():
+        if outcome.failure is not None:
+            is_step = "derivatives" in batch.purpose
+            (steps if is_step else kinds[NUMBER.sub("", outcome.failure)]).append(request)
+    # Further steps were planned for just those that failed, so all are mended or none.
+    again = outcomes_of(executor, steps)
+    if all(outcome.failure is None for outcome in again):
+        for request, outcome in zip(steps, again, strict=True):
+            store.add_outcome(request.index, outcome)
+    is_few = sum(map(len, kinds.values())) <= _MOST_RETRIED_AT_FIRST
+
+    def retry(requests: Sequence[Request]) -> set[int]:
+        changed = set()
+        with progress("earlier failures", len(requests)) as advance:
+
+            def receive(request: Request, outcome: Outcome) -> None:
+                if outcome.failure is None or outcome.lost:
+                    store.add_outcome(request.index, outcome)
+                    changed.add(request.index)
+                advance()
+
+            executor.submit(requests, receive)
+            executor.wait()
+        return changed
+
+    def spread(kind: list[Request]) -> list[Request]:
+        share = max(3, _MOST_RETRIED_AT_FIRST // len(kinds))
+        return kind if is_few else kind[:: -math.ceil(len(kind) / share)]
+
+    first = {request.index: request for kind in kinds.values() for request in spread(kind)}
+    changed = retry(list(first.values()))
+    suspect = [kind for kind in kinds.values() if changed & {request.index for request in kind}]
+    changed |= retry(
+        [request for kind in suspect for request in kind if request.index not in first]
+    )
+    if mended := sum(store.outcomes[index].failure is None for index in changed):
+        log.info(f"{mended} simulations that had failed now work")
 
 
 def analyse_existing(

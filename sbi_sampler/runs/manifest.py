@@ -15,6 +15,7 @@ from sbi_sampler.simulation.problem import (
     Problem,
     SimulatedNoise,
 )
+from sbi_sampler.simulation.records import Request
 from sbi_sampler.simulation.store import Store
 from sbi_sampler.simulation.student_t import StudentT
 from sbi_sampler.simulation.table import PROBE
@@ -111,10 +112,17 @@ def stored_agreements(store: Store) -> list[Agreement | None]:
     return [fields and Agreement(**fields) for fields in store.manifest["agreements"]]
 
 
+def reference_request(store: Store) -> Request | None:
+    """The start values or, if the pipeline failed there, the first point where it worked.
+
+    It stays the same when an earlier point is retried, and works.
+    """
+    if not (probes := store.batches.get((0, PROBE))):
+        return None
+    later = [r for r in probes.requests if r.index >= store.manifest.get("reference", 0)]
+    worked = (r for r in later if (o := store.outcomes.get(r.index)) and o.failure is None)
+    return next(worked, probes.requests[0])
+
+
 def _fiducial(store: Store, prior: Prior) -> Array:
-    """The start values or, if the pipeline failed there, the first point where it worked."""
-    probes = store.batches.get((0, PROBE))
-    for request in probes.requests if probes else ():
-        if request.index in store.outcomes and store.outcomes[request.index].failure is None:
-            return request.theta
-    return probes.requests[0].theta if probes else prior.mean
+    return request.theta if (request := reference_request(store)) else prior.mean

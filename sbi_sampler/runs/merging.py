@@ -6,6 +6,8 @@ import numpy as np
 
 from sbi_sampler.core.errors import SbiError
 from sbi_sampler.runs.fingerprint import ANYTHING, SEED_LABEL, changes
+from sbi_sampler.runs.manifest import reference_request
+from sbi_sampler.runs.recheck import DRAWS, Ruler, changed_priors
 from sbi_sampler.simulation.records import Outcome, Request
 from sbi_sampler.simulation.store import Store
 from sbi_sampler.simulation.table import DESIGN
@@ -53,7 +55,7 @@ def merged_store(stores: Mapping[str, Store]) -> Store:
 
 def _differences(a: Store, b: Store) -> list[str]:
     found = changes(_any_seed(a), _any_seed(b))
-    if found:
+    if found := found or changed_priors(a.manifest["prior"], b.manifest["prior"]):
         return found
     if a.manifest["layout"] != b.manifest["layout"]:
         return ["the data vector, or how its noise is drawn (set [sbi] noise_module)"]
@@ -62,7 +64,23 @@ def _differences(a: Store, b: Store) -> list[str]:
         f"the {name.partition('_')[0]}"
         for name, array in a.arrays.items()
         if name not in b.arrays or not np.allclose(array, b.arrays[name], rtol=1e-6, atol=0)
-    ]
+    ] or _differences_at_the_start(a, b)
+
+
+def _differences_at_the_start(a: Store, b: Store) -> list[str]:
+    """In what no seed decides. Every task has run the start values twice."""
+    if (start := reference_request(a)) is None:
+        return []
+    ours, theirs = (
+        [
+            o
+            for _, r, o in s.finished()
+            if o.failure is None and np.array_equal(r.theta, start.theta)
+        ]
+        for s in (a, b)
+    )
+    changed = Ruler(a).certain(ours[0], theirs) if ours and theirs else []
+    return [label for label in changed if label != DRAWS]
 
 
 def _any_seed(store: Store) -> dict[str, str]:

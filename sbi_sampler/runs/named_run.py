@@ -1,7 +1,6 @@
 """A finished run, however the user gave it."""
 
 from collections.abc import Sequence
-from contextlib import suppress
 from dataclasses import dataclass
 from functools import cached_property
 from os import PathLike
@@ -12,6 +11,7 @@ from sbi_sampler.core.errors import SbiError
 from sbi_sampler.core.names import column_name, named_run_folder
 from sbi_sampler.inference.posterior import Posterior
 from sbi_sampler.model.model import Model, load
+from sbi_sampler.runs.folder import store_with_id
 from sbi_sampler.sampling.evidence import Evidence
 from sbi_sampler.simulation.store import read_manifest
 
@@ -42,11 +42,7 @@ class NamedRun:
     @cached_property
     def store_folder(self) -> Path | None:
         """None if the simulations that the model learned from are not beside it."""
-        for folder in sorted(self.folder.glob("store*")) if self.folder else ():
-            with suppress(SbiError):
-                if read_manifest(folder).get("id") == self.model.origin.store_id:
-                    return folder
-        return None
+        return self.folder and store_with_id(self.folder, self.model.origin.store_id)
 
     @cached_property
     def manifest(self) -> dict[str, Any]:

@@ -37,8 +37,12 @@ def with_narrower_prior(problem: Problem, limits: _Triples, gaussians: _Triples)
 def _parsed(flag: str, triples: _Triples, prior: Prior) -> Iterator[tuple[str, float, float]]:
     seen = set()
     known = [name.replace("--", "/") for name in prior.names]
+    any_case = {name.lower(): name for name in known}
     for text, *words in triples:
-        name = text.lower().replace("--", "/")
+        name = text.replace("--", "/")
+        # The chain of a Python run has this section before names that have none.
+        for spelling in (name.lower(), name.lower().removeprefix("parameters/")):
+            name = name if name in known else any_case.get(spelling, name)
         require_known(name, known, "a parameter that the run varied")
         if name in seen:
             raise SbiError(f"{flag} is given twice for {name}.")

@@ -6,11 +6,12 @@ from dataclasses import replace
 from pathlib import Path
 
 from sbi_sampler.core.errors import SbiError
+from sbi_sampler.core.names import STORE
 from sbi_sampler.core.prior_records import prior_from_record
 from sbi_sampler.core.target import Target
 from sbi_sampler.model.model import Model, load
 from sbi_sampler.report.record import RECORD_FILE, Attempts, RunRecord
-from sbi_sampler.runs.folder import STORE
+from sbi_sampler.runs.folder import store_with_id
 from sbi_sampler.runs.recorder import PROGRESS, RESULT, read_record
 from sbi_sampler.simulation.records import Outcome
 from sbi_sampler.simulation.store import JOURNAL, Store, read_manifest
@@ -18,12 +19,17 @@ from sbi_sampler.simulation.store import JOURNAL, Store, read_manifest
 log = logging.getLogger(__name__)
 
 
-def recorded_run(folder: Path, blind: bool | None) -> RunRecord:
+def recorded_run(folder: Path, blind: bool | None, chain_id: str | None = None) -> RunRecord:
     """The finished run or, if its store has grown or been replaced since, the unfinished one.
 
-    It is blind if `blind` says so or, by default, if its result or its latest job was.
+    It is blind if `blind` says so or, by default, if its result or its latest job was. With a
+    `chain_id`, it is the run of that store and no other.
     """
-    if (folder / STORE).exists():
+    if chain_id and store_with_id(folder, chain_id) != folder / STORE:
+        if not (of_chain := read_record(folder / RESULT, chain_id)):
+            raise _lost_record(folder)
+        progress, result = None, (record := of_chain)
+    elif (folder / STORE).exists():
         store = _Outline.open(folder / STORE)
         store_id = store.manifest["id"]
         progress, result = (read_record(folder / name, store_id) for name in (PROGRESS, RESULT))

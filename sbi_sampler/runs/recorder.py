@@ -1,5 +1,6 @@
 """A run's record and report. Neither may ever cost it a simulation or its chain."""
 
+import glob
 import logging
 import re
 import sys
@@ -10,6 +11,7 @@ from pathlib import Path
 
 from sbi_sampler import __version__
 from sbi_sampler.core.errors import SbiError
+from sbi_sampler.core.names import SUFFIX
 from sbi_sampler.core.priors import Prior
 from sbi_sampler.core.settings import SECTION, Settings
 from sbi_sampler.core.target import Target
@@ -17,8 +19,7 @@ from sbi_sampler.inference.posterior import Posterior, Round
 from sbi_sampler.model.model import MODEL
 from sbi_sampler.report.places import PAGE, remove_figures
 from sbi_sampler.report.record import NUMBER, RECORD_FILE, Attempts, RunRecord, installed_versions
-from sbi_sampler.runs.redaction import Redaction
-from sbi_sampler.simulation.records import Outcome
+from sbi_sampler.runs.redaction import anonymous
 from sbi_sampler.simulation.store import Store
 
 log = logging.getLogger(__name__)
@@ -90,9 +91,10 @@ class Recorder:
 
 
 def was_blind(folder: Path, store_id: str) -> bool | None:
-    """None if the run in `folder` has no finished record from that store."""
-    record = read_record(folder / RESULT, store_id)
-    return record.is_blind if record else None
+    """None unless the run in `folder`, or a kept chain of it, has a result from that store."""
+    kept = folder.parent.glob(f"{glob.escape(folder.stem)}.kept-*{SUFFIX}")
+    records = (read_record(home / RESULT, store_id) for home in (folder, *sorted(kept)))
+    return next((record.is_blind for record in records if record), None)
 
 
 def read_record(path: Path, store_id: str | None) -> RunRecord | None:
@@ -119,10 +121,9 @@ def write_run_page(record: RunRecord, page: Path, title: str, target: Target | N
 
 def _redacted(record: RunRecord, *, is_blind: bool) -> RunRecord:
     """Stricter than the log: whole numbers are hidden too, since a mock's truth may be one."""
-    anonymous = Redaction(record.is_private, blind=False)
 
     def clean(text: str, hides_numbers: bool) -> str:
-        text = anonymous(Outcome(failure=text)).failure or ""
+        text = anonymous(text) if record.is_private else text
         return NUMBER.sub("#", text) if hides_numbers else text
 
     def options(text: str) -> Iterator[str]:

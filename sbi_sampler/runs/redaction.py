@@ -1,18 +1,17 @@
 """Keep names, paths and parameter values out of what a simulation leaves behind."""
 
 import getpass
-import io
 import platform
 import re
-from contextlib import AbstractContextManager, nullcontext, redirect_stdout, suppress
+from contextlib import AbstractContextManager, suppress
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
-from sbi_sampler.simulation.records import Outcome, Recipe, Request, Simulator
+from sbi_sampler.execution.blinding import channels_closed, without_values
+from sbi_sampler.simulation.records import Outcome, Recipe, Simulator
 
 _FOLDERS = re.compile(r"""(?<![\w)\]])(?:\.\.\.)?/(?:[^\s/'"]+/)+""")
-_DECIMAL = re.compile(r"[-+]?(?:\d+\.\d*|\.\d+)(?:[eE][-+]?\d+)?|[-+]?\d+[eE][-+]?\d+")
 
 
 @dataclass(frozen=True)
@@ -23,17 +22,16 @@ class Redaction:
     blind: bool
 
     def __call__(self, outcome: Outcome) -> Outcome:
-        if (text := outcome.failure) is None or outcome.lost:
+        if (text := outcome.failure) is None:
             return outcome
         if self.private:
-            text = _anonymous(text)
+            text = anonymous(text)
         if self.blind:
-            text = _DECIMAL.sub("<number>", text)
+            text = without_values(text)
         return replace(outcome, failure=text)
 
     def of_prints(self) -> AbstractContextManager:
-        """Late rounds follow the posterior, so a module that prints its input would unblind."""
-        return redirect_stdout(io.StringIO()) if self.blind else nullcontext()
+        return channels_closed(self.blind)
 
 
 @dataclass(frozen=True)
@@ -45,15 +43,10 @@ class RedactedRecipe:
 
     def __call__(self, pipeline: Any) -> Simulator:
         simulator = self.recipe(pipeline)
-
-        def redacted(request: Request) -> Outcome:
-            with self.redaction.of_prints():
-                return self.redaction(simulator(request))
-
-        return redacted
+        return lambda request: self.redaction(simulator(request))
 
 
-def _anonymous(text: str) -> str:
+def anonymous(text: str) -> str:
     host = platform.node()
     names = {host: "<host>", host.partition(".")[0]: "<host>"}
     folders = [Path.cwd()]

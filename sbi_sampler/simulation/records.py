@@ -44,7 +44,7 @@ class Outcome:
     `theory` is the noise-free vector and `draws` holds noisy vectors as rows; either can be absent.
     `other_terms` is the log-likelihood of whatever is not simulated. `mismatch` is the pipeline's
     log-likelihood of the simulated data less that of the Gaussian that it declares.
-    `lost` marks a failure of the machine, which says nothing about the model.
+    `lost` marks a failure of the machine or the set-up, which says nothing about the model.
     """
 
     theory: Array | None = None
@@ -112,3 +112,11 @@ class SerialExecutor(Executor):
 
     def close(self) -> None:
         self._waiting = []
+
+
+def outcomes_of(executor: Executor, requests: Sequence[Request]) -> list[Outcome]:
+    """In order, for runs that are not to be stored."""
+    found: dict[int, Outcome] = {}
+    executor.submit(requests, lambda request, outcome: found.update({request.index: outcome}))
+    executor.wait()
+    return [found[request.index] for request in requests]

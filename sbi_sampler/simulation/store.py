@@ -2,6 +2,7 @@
 
 import itertools
 import json
+import re
 import shutil
 import uuid
 import zipfile
@@ -14,7 +15,7 @@ from typing import Any
 import numpy as np
 
 from sbi_sampler.core.arrays import Array
-from sbi_sampler.core.errors import SbiError
+from sbi_sampler.core.errors import SbiError, names_a_set_up_error
 from sbi_sampler.core.storage.files import replacing, unused_path, write_error
 from sbi_sampler.simulation.journal import JournalWriter, read_records
 from sbi_sampler.simulation.records import Batch, Outcome, Request
@@ -26,6 +27,7 @@ MANIFEST, ARRAYS, JOURNAL = "manifest.json", "arrays.npz", "simulations.journal"
 # Named here, so that a change to `Outcome` cannot change the format unnoticed.
 _OUTCOME_FIELDS = ("other_terms", "mismatch", "failure", "lost", "seconds")
 _OUTCOME_ARRAYS = ("theory", "draws", "derived")
+_RAISED = re.compile(r"module \S+ raised (\w+):")
 
 
 class Store:
@@ -210,6 +212,8 @@ class Store:
             if fields["kind"] == "outcome":
                 values = {name: fields[name] for name in _OUTCOME_FIELDS}
                 values |= {name: arrays[name] for name in _OUTCOME_ARRAYS if name in arrays}
+                if raised := _RAISED.match(values["failure"] or ""):  # once stored as the model's
+                    values["lost"] |= names_a_set_up_error(raised[1])
                 self.outcomes[fields["indices"][0]] = Outcome(**values).checked()
         for (number, purpose), requests in plans.items():
             self._remember(Batch(number, purpose, [requests[i] for i in sorted(requests)]))

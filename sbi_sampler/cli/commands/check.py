@@ -10,7 +10,8 @@ from sbi_sampler.core.errors import SbiError
 from sbi_sampler.core.progress import duration
 from sbi_sampler.cosmosis.discovery.probe import checked_prior, start_store
 from sbi_sampler.cosmosis.options import SamplerSettings, read_settings
-from sbi_sampler.cosmosis.pipeline.loading import add_pipeline_arguments, load_pipeline
+from sbi_sampler.cosmosis.pipeline.loading import add_pipeline_arguments, loaded_pipeline
+from sbi_sampler.execution.blinding import say
 from sbi_sampler.methods.choose import choose_learner
 from sbi_sampler.methods.schedule import require_budget
 from sbi_sampler.runs.manifest import describe, stored_problem
@@ -28,12 +29,12 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 def run(args: argparse.Namespace) -> int:
     if args.processes < 1:
         raise SbiError("--processes must be at least 1.")
-    pipeline = load_pipeline(args)
-    settings = read_settings(pipeline.options)
-    prior = checked_prior(pipeline, replace(settings, device="cpu"))  # it may be a login node
-    store = start_store(pipeline, prior, settings, None)
-    print(f"\nvaried parameters: {len(prior)}", *describe(store), sep="\n")
-    print(*_problems(store, settings), *_cost(store, settings, args.processes), sep="\n")
+    with loaded_pipeline(args) as pipeline:
+        settings = read_settings(pipeline.options)
+        prior = checked_prior(pipeline, replace(settings, device="cpu"))  # it may be a login node
+        store = start_store(pipeline, prior, settings, None)
+    say(f"\nvaried parameters: {len(prior)}", *describe(store), sep="\n")
+    say(*_problems(store, settings), *_cost(store, settings, args.processes), sep="\n")
     return 0
 
 

@@ -34,16 +34,14 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> int:
-    from sbi_sampler.core.errors import SbiError
+    from sbi_sampler.core.errors import UNTRUSTED_STATUS, SbiError
     from sbi_sampler.core.progress import log_to_console
     from sbi_sampler.core.storage.matrix_file import read_vector
     from sbi_sampler.cosmosis.options import SamplerSettings
     from sbi_sampler.cosmosis.output import infer_run
     from sbi_sampler.methods.choose import require_method
     from sbi_sampler.runs import data_changes
-    from sbi_sampler.runs.drive import (
-        analyse_existing,
-    )
+    from sbi_sampler.runs.drive import analyse_existing
     from sbi_sampler.runs.folder import named_store
     from sbi_sampler.runs.manifest import stored_problem
     from sbi_sampler.runs.prior_changes import with_narrower_prior
@@ -92,4 +90,4 @@ def run(args: argparse.Namespace) -> int:
     recorder = infer_run.recorder(output, store, problem.prior, settings, changes, truth)
     recorder.finish(posterior, problem.derived_names)
     log.log(logging.INFO if posterior.trusted else logging.WARNING, posterior.verdict)
-    return 0
+    return 0 if posterior.trusted else UNTRUSTED_STATUS

@@ -11,11 +11,11 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def run(args: argparse.Namespace) -> int:
     from sbi_sampler.core.names import STORE, named_run_folder
-    from sbi_sampler.runs.folder import claim, named_store
+    from sbi_sampler.runs.folder import claim, current_store
     from sbi_sampler.runs.merging import merged_store
     from sbi_sampler.simulation.store import Store
 
-    stores = {str(path): named_store(path) for path in args.runs}
+    stores = {str(path): current_store(path) for path in args.runs}
     target = named_run_folder(args.out) / STORE
     with claim(target.parent):
         if target.exists():  # what is there already is never dropped

@@ -131,10 +131,16 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> int:
-    from sbi_sampler.cosmosis.pipeline.loading import load_pipeline
+    from sbi_sampler.core.progress import log_to_console
+    from sbi_sampler.cosmosis.pipeline.loading import loaded_pipeline
 
+    log_to_console()
+    args.output = args.output.absolute()  # a module may change the working folder
+    if args.figure == "2" and args.chain:
+        args.chain = args.chain.absolute()
     if not args.mpi:
-        _lead(args, load_pipeline(args), SimpleNamespace(size=args.smp))
+        with loaded_pipeline(args) as pipeline:
+            _lead(args, pipeline, SimpleNamespace(size=args.smp))
         return 0
     if args.smp > 1:
         raise SbiError("Choose one of --smp and --mpi.")
@@ -147,8 +153,7 @@ def run(args: argparse.Namespace) -> int:
     from sbi_sampler.cosmosis.pipeline.executors import Executors
     from sbi_sampler.execution.exits import errors_end_the_job
 
-    with MPIPool() as pool, errors_end_the_job(pool):
-        pipeline = load_pipeline(args)
+    with MPIPool() as pool, errors_end_the_job(pool), loaded_pipeline(args) as pipeline:
         if pool.is_master():
             _lead(args, pipeline, pool)
         else:
@@ -161,11 +166,9 @@ def _lead(args: argparse.Namespace, pipeline: Any, pool: Any) -> None:
     import matplotlib
 
     matplotlib.use("agg")  # before GetDist imports pyplot, which would look for a display
-    from sbi_sampler.core.progress import log_to_console
     from sbi_sampler.paper.command import make_figure
     from sbi_sampler.paper.study import open_study
 
-    log_to_console()
     names = [name.replace("-", "_") for name in _FIGURES[args.figure][1]]
     options = {name: getattr(args, name) for name in names}
     if args.figure == "2":

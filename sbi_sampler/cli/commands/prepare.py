@@ -10,8 +10,9 @@ from sbi_sampler.core.errors import SbiError
 from sbi_sampler.core.progress import log_to_console
 from sbi_sampler.cosmosis.gaussian_mock import mocks_in
 from sbi_sampler.cosmosis.pipeline.executors import Executors
-from sbi_sampler.cosmosis.pipeline.loading import add_pipeline_arguments, load_pipeline
+from sbi_sampler.cosmosis.pipeline.loading import add_pipeline_arguments, loaded_pipeline
 from sbi_sampler.cosmosis.score_module import TheoryRecipe, compressors_in
+from sbi_sampler.execution.blinding import say
 from sbi_sampler.execution.exits import errors_end_the_job
 
 
@@ -26,8 +27,7 @@ def run(args: argparse.Namespace) -> int:
     log_to_console()
     pool = _pool(args)
     with errors_end_the_job(pool) if args.mpi else nullcontext():
-        pipeline = load_pipeline(args)
-        with Executors(pipeline, pool) as executors:
+        with loaded_pipeline(args) as pipeline, Executors(pipeline, pool) as executors:
             if pool is None or pool.is_master():
                 executors.assemble()
                 _prepare(pipeline, executors)
@@ -52,10 +52,10 @@ def _pool(args: argparse.Namespace) -> Any:
 def _prepare(pipeline: Any, executors: Executors) -> None:
     mocks, compressors = mocks_in(pipeline), compressors_in(pipeline.modules)
     if not (mocks or compressors):
-        print("Nothing to prepare: no module makes a mock observation or compresses.")
+        say("Nothing to prepare: no module makes a mock observation or compresses.")
     for mock in mocks:  # first, so that the workers find them ready
-        print(f"{mock.file} holds the mock observation: {len(mock.observation['data'])} points")
+        say(f"{mock.file} holds the mock observation: {len(mock.observation['data'])} points")
     for compressor in compressors:
         arrays = compressor.prepare(executors.start(TheoryRecipe(compressor.place.index)))
         summaries, points = arrays["weights"].shape
-        print(f"{compressor.file} holds the compression: {points} points to {summaries}")
+        say(f"{compressor.file} holds the compression: {points} points to {summaries}")

@@ -12,7 +12,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> int:
-    from sbi_sampler.core.names import named_run_folder
+    from sbi_sampler.core.names import named_run_folder, named_store_id
     from sbi_sampler.core.progress import log_to_console
     from sbi_sampler.report.places import PAGE
     from sbi_sampler.runs.recorded_run import recorded_run, saved_target
@@ -20,7 +20,10 @@ def run(args: argparse.Namespace) -> int:
 
     log_to_console()
     folder = named_run_folder(args.run if args.run.name else args.run.resolve())
-    record, page = recorded_run(folder, args.blind), args.output or folder / PAGE
+    record = recorded_run(folder, args.blind, named_store_id(args.run))
+    page = args.output or folder / PAGE
     write_run_page(record, page, folder.stem, saved_target(folder, record))
+    if record.result and not record.result.trusted:
+        print(f"NOT TRUSTED: {record.result.verdict}")
     print(page)
     return 0

@@ -17,7 +17,11 @@ from sbi_sampler.cosmosis.discovery.noise_source import locate_noise, repeats_no
 from sbi_sampler.cosmosis.discovery.search import discover
 from sbi_sampler.cosmosis.discovery.trace import Trace
 from sbi_sampler.cosmosis.options import SamplerSettings
-from sbi_sampler.cosmosis.pipeline.covariances import held_gaussian
+from sbi_sampler.cosmosis.pipeline.covariances import (
+    factor_in_inverse,
+    held_gaussian,
+    read_matrices,
+)
 from sbi_sampler.cosmosis.score_module import compressors_in
 from sbi_sampler.cosmosis.simulator import (
     PipelineSimulator,
@@ -26,7 +30,7 @@ from sbi_sampler.cosmosis.simulator import (
     sum_of_terms,
 )
 from sbi_sampler.execution.campaign import simulation_seed
-from sbi_sampler.runs.layout import Agreement, Layout
+from sbi_sampler.runs.layout import Agreement, Layout, Part
 from sbi_sampler.simulation.design import latin_hypercube
 from sbi_sampler.simulation.noise import GaussianNoise
 from sbi_sampler.simulation.problem import require_supported_size
@@ -43,10 +47,11 @@ _MOST_RUNS = 30
 
 @dataclass(frozen=True)
 class Findings:
-    """`agreements` has an entry for each part."""
+    """`agreements` and `inverse_factors` have an entry for each part."""
 
     recipe: SimulatorRecipe
     agreements: list[Agreement | None]
+    inverse_factors: list[float]
     requests: list[Request]
     outcomes: list[Outcome]
 
@@ -84,7 +89,16 @@ def examine(pipeline: Any, prior: Prior, settings: SamplerSettings, budget: floa
                 "noisy draws, compression to scores or another `method`. Use its Gaussian form, or "
                 "the defaults."
             )
-    return Findings(recipe, agreements, runs.requests, runs.outcomes)
+    factors = [factor_in_inverse(_declared(item.part, first), item.covariance) for item in found]
+    return Findings(recipe, agreements, factors, runs.requests, runs.outcomes)
+
+
+def _declared(part: Part, trace: Trace) -> Array | None:
+    """The covariance that a likelihood shows, whatever inverse it uses."""
+    step = trace.steps[part.read_after]
+    if part.simulation or part.data:
+        return None if part.simulation else read_matrices(step.block, part.covariance)
+    return held[1] if (held := held_gaussian(step.module)) else None
 
 
 def _compare(
@@ -164,13 +178,18 @@ class _Runs:
                 outcome = simulator.collect(request, result.blocks)
                 self.outcomes.append(replace(outcome, seconds=outcome.seconds + result.seconds))
             else:
-                self.outcomes.append(Outcome(failure=str(result)))
+                self.outcomes.append(result.outcome)
 
     def _is_ruled_out(self, trace: Trace) -> bool:
+        block = trace.steps[-1].block
+        for name in trace.names_ending(running.DATA_SECTION, "_data"):
+            data = np.asarray(block[running.vector_key(name, "data")])
+            if data.dtype.kind == "f" and not np.isfinite(data).all():
+                return False  # no other point would do better, and the search names the fault
         terms = trace.names_ending(running.LIKELIHOODS, "_like")
         listed = self._pipeline.options.get("pipeline", "likelihoods", fallback=" ".join(terms))
         counted = {*terms} & {*listed.lower().split()}
-        return sum_of_terms(trace.steps[-1].block, counted) == -np.inf
+        return sum_of_terms(block, counted) == -np.inf
 
     def _run(self, theta: Array) -> Trace | running.ModuleFailure:
         index = len(self.requests)

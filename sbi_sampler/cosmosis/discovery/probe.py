@@ -17,6 +17,7 @@ from sbi_sampler.cosmosis.gaussian_mock import mocks_in
 from sbi_sampler.cosmosis.options import SamplerSettings
 from sbi_sampler.cosmosis.pipeline.fingerprint import fingerprint, prior_labels, without_outputs
 from sbi_sampler.cosmosis.pipeline.priors import pipeline_prior
+from sbi_sampler.cosmosis.pipeline.staleness import changes_at_set_up, held_by_modules
 from sbi_sampler.cosmosis.simulator import simulated_modules
 from sbi_sampler.methods.choose import require_method
 from sbi_sampler.methods.schedule import fewest_simulations, require_budget
@@ -26,6 +27,7 @@ from sbi_sampler.simulation.records import Batch
 from sbi_sampler.simulation.store import Store
 from sbi_sampler.simulation.table import PROBE
 
+EXTRA_OUTPUT = "[pipeline] extra_output"
 _FAST_SLOW_RUNS = 2
 _DECIDING = ("noise_module", "data", "theory", "covariance", "simulation", "replaces")
 
@@ -33,6 +35,11 @@ _DECIDING = ("noise_module", "data", "theory", "covariance", "simulation", "repl
 def checked_prior(pipeline: Any, settings: SamplerSettings) -> Prior:
     """The prior, after every check that needs no simulation."""
     require_method(settings)
+    if pipeline.shortcut_module:
+        raise SbiError(
+            "[pipeline] shortcut freezes the first modules at whichever point a process runs "
+            "first, so simulations would not repeat. Remove it, and fix those modules' parameters."
+        )
     prior = pipeline_prior(pipeline)
     prior.require_inside(pipeline.start_vector(), "The start value")
     require_supported_size(len(prior), 0)
@@ -53,7 +60,7 @@ def checked_prior(pipeline: Any, settings: SamplerSettings) -> Prior:
 def run_fingerprint(pipeline: Any, settings: SamplerSettings) -> Fingerprint:
     extra = {
         "[pipeline] likelihoods": pipeline.options.get("pipeline", "likelihoods", fallback=None),
-        "[pipeline] extra_output": pipeline.extra_saves,
+        EXTRA_OUTPUT: pipeline.extra_saves,
         **prior_labels(pipeline),
         **settings.deciding_simulations(*_DECIDING),
     }
@@ -66,6 +73,7 @@ def start_store(
     pipeline: Any, prior: Prior, settings: SamplerSettings, folder: Path | None
 ) -> Store:
     before, spent = run_fingerprint(pipeline, settings), _other_evaluations(pipeline)
+    held = held_by_modules(pipeline)
     truth = {name: value for mock in mocks_in(pipeline) for name, value in mock.truth().items()}
     try:
         findings = examine(pipeline, prior, settings, (settings.simulations or np.inf) - spent)
@@ -78,6 +86,9 @@ def start_store(
         "derived": running.extra_output_names(pipeline),
         "layout": recipe.layout.to_json(),
         "agreements": [item and asdict(item) for item in findings.agreements],
+        "inverse_factors": findings.inverse_factors,
+        "held": [not changes_at_set_up(reader, held) for reader in recipe.readers()],
+        "reference": next((i for i, o in enumerate(findings.outcomes) if o.failure is None), 0),
         "other_evaluations": spent,
         "truth": truth,
         "fingerprint": without_outputs(before, run_fingerprint(pipeline, settings)),

@@ -10,20 +10,19 @@ import numpy as np
 
 from sbi_sampler import __version__
 from sbi_sampler.core.arrays import Array
+from sbi_sampler.core.names import STORE_ID_KEY
 from sbi_sampler.core.priors import Prior
 from sbi_sampler.core.storage.files import replacing, write_error
 from sbi_sampler.cosmosis.options import SamplerSettings
-from sbi_sampler.cosmosis.output.output_guard import PendingChain
+from sbi_sampler.cosmosis.output.output_guard import GETDIST, PendingChain
 from sbi_sampler.inference.posterior import Posterior
 from sbi_sampler.model.model import MODEL
 from sbi_sampler.report.constraints import constraints_table
 from sbi_sampler.report.labels import latex_label, short_names
-from sbi_sampler.runs.folder import STORE_ID_KEY
 
 log = logging.getLogger(__name__)
 
 COLUMNS = [("prior", float), ("like", float), ("post", float), ("weight", float)]
-_GETDIST = "getdist"
 _BLINDING_LINES = 250  # as in CosmoSIS's own header
 _NOT_IN_THE_HEADER = ("simulations", "device", "stage", "time_limit", "setup_wait", "report")
 
@@ -41,6 +40,12 @@ class ChainWriter:
     def add_metadata(self, metadata: Mapping[str, Any]) -> None:
         for key, value in metadata.items():
             self._output.metadata(key, value)
+
+    def keep_columns(self, count: int) -> None:
+        """Of `names`, before anything is written."""
+        while len(self._names) > count:
+            self._names.pop()
+            self._output.del_column(len(self._names))
 
     def write(
         self,
@@ -60,7 +65,8 @@ class ChainWriter:
                 self._output.final(key, value)  # where CosmoSIS's nested samplers put it
             self._output.flush()
             if pending:
-                _write_getdist(pending.folder / _GETDIST, names, rows, prior, blind=self._blind)
+                pending.make_way_for(store_id)
+                _write_getdist(pending.folder / GETDIST, names, rows, prior, blind=self._blind)
                 origin = replace(posterior.model.origin, store_id=store_id)
                 replace(posterior.model, origin=origin).save(pending.folder / MODEL)
                 pending.store_id = store_id

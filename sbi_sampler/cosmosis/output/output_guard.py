@@ -9,7 +9,7 @@ import functools
 import logging
 import shutil
 from collections.abc import Callable
-from contextlib import suppress
+from contextlib import chdir, suppress
 from pathlib import Path
 from typing import Any
 from unittest import mock
@@ -19,14 +19,19 @@ import cosmosis.output
 from cosmosis.output import CosmoMCOutput, FitsOutput, TextColumnOutput, output_registry
 
 from sbi_sampler.core.errors import SbiError
-from sbi_sampler.core.names import run_folder_of
+from sbi_sampler.core.names import run_folder_of, store_id_in
 from sbi_sampler.core.storage.files import replacing, unused_path, write_error
+from sbi_sampler.cosmosis.pipeline.home import home_of
 from sbi_sampler.execution.exits import errors_end_the_job
-from sbi_sampler.runs.folder import STORE_ID_KEY, claim
+from sbi_sampler.model.model import MODEL
+from sbi_sampler.report.places import PAGE, figures_folder
+from sbi_sampler.runs.folder import claim
+from sbi_sampler.runs.recorder import RESULT
+from sbi_sampler.runs.redaction import anonymous
 
 log = logging.getLogger(__name__)
 
-_HEADER_BYTES = 2**20
+GETDIST = "getdist"
 
 
 class PendingChain:
@@ -41,6 +46,11 @@ class PendingChain:
         self._claim = claim(self.folder)
         self.partial.unlink(missing_ok=True)
 
+    def make_way_for(self, store_id: str) -> None:
+        """Before the files that belong to another store's chain are replaced."""
+        if self.final.exists() and store_id_in(self.final) not in (None, store_id):
+            _keep(self.final)
+
     def publish(self) -> None:
         """The same store gives the same or a better chain, so only that one is replaced."""
         assert self.store_id
@@ -48,7 +58,7 @@ class PendingChain:
         spare = self.partial.replace(self.folder / f"chain{self.final.suffix}")
         with replacing(self.final) as copy, spare.open("rb") as original:
             shutil.copyfileobj(original, copy)
-            if self.final.exists() and self.store_id.encode() not in _header(self.final):
+            if self.final.exists() and store_id_in(self.final) != self.store_id:
                 _keep(self.final)
 
     def release(self) -> None:
@@ -68,28 +78,47 @@ def guard_outputs(our_name: str) -> None:
     def guarded(sampler_class: Any, number: int, ini: Any, pool: Any, *rest: Any) -> Any:
         stock = cosmosis.output.output_from_options
         if sampler_class.name == our_name:
-            opener = functools.partial(_open_ours, pool, stock)
+            is_private = ini.getboolean("output", "privacy", fallback=True)
+            opener = functools.partial(_open_ours, pool, is_private, stock)
         else:
             opener = functools.partial(_open_theirs, stock)
-        with errors_end_the_job(pool), mock.patch("cosmosis.output.output_from_options", opener):
+        with (
+            errors_end_the_job(pool),
+            chdir(home_of(ini)),
+            mock.patch("cosmosis.output.output_from_options", opener),
+        ):
             return setup_output(sampler_class, number, ini, pool, *rest)
 
-    cosmosis.main.setup_output = guarded
+    def write_header_at_home(output: Any, ini: Any, *rest: Any, **named: Any) -> None:
+        with chdir(home_of(ini)):  # it reads the values and priors files again
+            write_header(output, ini, *rest, **named)
+
+    write_header = cosmosis.main.write_header_output
+    cosmosis.main.setup_output, cosmosis.main.write_header_output = guarded, write_header_at_home
 
 
-def _open_ours(pool: Any, opener: Callable[..., Any], options: dict[str, Any], resume: bool) -> Any:
+def _open_ours(
+    pool: Any, is_private: bool, opener: Callable[..., Any], options: dict[str, Any], resume: bool
+) -> Any:
     if output_registry.get(options.get("format", "text")) is CosmoMCOutput:
         raise SbiError("Use [output] format = text: every run also writes the files GetDist reads.")
     if (path := _chain_path(options)) is None:
         log.warning("With no chain file there is no store, so this run cannot be resumed.")
         return opener(options, resume)
-    pending = PendingChain(path)
+    pending = PendingChain(path.absolute())  # a module may change the working folder
     try:
-        output = opener({**options, "filename": str(pending.partial)}, False)
+        output = opener({**options, "filename": str(pending.partial), "lock": "F"}, False)
     except RuntimeError:  # FITS output without fitsio
         pending.release()
         raise SbiError(f"Cannot write {path}: install fitsio, or use format = text.") from None
-    close, pending.output = output.close, output
+    close, comment, pending.output = output.close, output.comment, output
+
+    def comment_without_paths(line: str) -> None:
+        name, equals, value = line.partition("=")
+        comment(name + equals + anonymous(value))
+
+    if is_private:
+        output.comment = comment_without_paths
 
     def close_and_publish() -> None:
         with errors_end_the_job(pool):
@@ -114,7 +143,7 @@ def _open_theirs(opener: Callable[..., Any], options: dict[str, Any], resume: bo
     is_one_file = options.get("parallel", 1) == 1  # otherwise each rank has a name of its own
     if is_one_file and path and path.exists():
         _require_idle(path)  # the second half of `sbi emcee` is a live run too
-        if STORE_ID_KEY.encode() in _header(path).lower():
+        if store_id_in(path):
             _keep(path)
     return opener(options, resume)
 
@@ -137,11 +166,18 @@ def _require_idle(chain: Path) -> None:
         pass
 
 
-def _header(chain: Path) -> bytes:
-    with chain.open("rb") as file:
-        return file.read(_HEADER_BYTES)
-
-
 def _keep(chain: Path) -> None:
-    if chain.stat().st_size:
-        log.warning(f"The earlier chain {chain} is kept as {chain.rename(unused_path(chain))}.")
+    """One of ours gets a run folder of its own, with the files that were made with it."""
+    if not chain.stat().st_size:
+        return
+    kept, folder = unused_path(chain), run_folder_of(chain)
+    if store_id_in(chain):
+        page = folder / PAGE
+        (beside := run_folder_of(kept)).mkdir(exist_ok=True)
+        files = folder / MODEL, folder / RESULT, page, figures_folder(page)
+        for path in filter(Path.exists, [*files, *folder.glob(f"{GETDIST}.*")]):
+            if path.is_dir():
+                shutil.copytree(path, beside / path.name, dirs_exist_ok=True)
+            else:
+                shutil.copyfile(path, beside / path.name)
+    log.warning(f"The earlier chain {chain} is kept as {chain.rename(kept)}.")

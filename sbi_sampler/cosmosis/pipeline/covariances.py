@@ -49,6 +49,14 @@ def noise_in_use(
     return GaussianNoise(root.T @ root, size, name)
 
 
+def factor_in_inverse(declared: Array | None, in_use: Array | None) -> float:
+    """What multiplies the whole inverse, as Hartlap's does. Marginalising lowers only a part."""
+    if declared is None or in_use is None or np.allclose(declared, in_use, _ROUNDING, 0):
+        return 1.0
+    noise = GaussianNoise(in_use)
+    return float(np.linalg.eigvalsh(noise.whiten(noise.whiten(declared).T))[-1])
+
+
 def _units_of(inverse: Array, size: int, name: str) -> Array:
     """A diagonal covariance on the scale of `inverse`, which may be singular."""
     if inverse.shape != (size, size):

@@ -1,9 +1,11 @@
 """Choose where simulations run: here, in local workers, or on MPI ranks."""
 
 import io
+import os
 import sys
 from contextlib import ExitStack
 from dataclasses import dataclass
+from pathlib import Path
 from typing import Any
 
 from cosmosis.runtime import logs
@@ -11,6 +13,7 @@ from cosmosis.runtime.config import Inifile
 from cosmosis.runtime.pipeline import LikelihoodPipeline
 from cosmosis.runtime.utils import stdout_redirected
 
+from sbi_sampler.cosmosis.pipeline.home import home_of
 from sbi_sampler.execution import mpi
 from sbi_sampler.execution.exits import raise_if_stopped
 from sbi_sampler.execution.processes import local_executor
@@ -79,6 +82,7 @@ class PipelineCopy:
 
     ini: str
     parameters: list[Any]
+    home: Path
 
     @classmethod
     def of(cls, pipeline: Any) -> PipelineCopy | None:
@@ -87,7 +91,7 @@ class PipelineCopy:
         if listed != [module.name for module in pipeline.modules]:
             return None
         pipeline.options.write(text := io.StringIO())
-        return cls(text.getvalue(), pipeline.parameters)
+        return cls(text.getvalue(), pipeline.parameters, home_of(pipeline.options))
 
     def __call__(self) -> Any:
         values = {
@@ -96,6 +100,7 @@ class PipelineCopy:
             else str(p.start)
             for p in self.parameters
         }
+        os.chdir(self.home)
         logs.set_verbosity("muted")
         with stdout_redirected():
             ini = Inifile(io.StringIO(self.ini), no_expand_vars=True)

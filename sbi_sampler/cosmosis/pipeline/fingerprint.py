@@ -8,25 +8,36 @@ import os
 import sys
 import sysconfig
 from collections.abc import Collection, Mapping, Sequence
+from contextlib import chdir
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
 from sbi_sampler.core.seeds import digest
+from sbi_sampler.cosmosis.pipeline.home import home_of
 from sbi_sampler.runs.fingerprint import ANYTHING, SOURCE, Fingerprint
 
 _LARGEST_FILE_READ_IN_A_FOLDER = 2**24
+_CODE = "the code of module "
 
 
 def fingerprint(pipeline: Any, modules: Sequence[Any], extra: Mapping[str, Any]) -> Fingerprint:
     """Covers the modules' code and options, the files that those name, and the fixed values."""
+    with chdir(home_of(pipeline.options)):
+        labels = _module_labels(pipeline, modules)
+    for parameter in pipeline.fixed_params:
+        labels[f"the fixed value of {parameter}"] = digest(float(parameter.start))
+    return labels | {label: digest(value) for label, value in extra.items()}
+
+
+def _module_labels(pipeline: Any, modules: Sequence[Any]) -> Fingerprint:
     labels = {"the list of modules": digest([module.name for module in modules])}
     chain = Path(pipeline.options.get("output", "filename", fallback="chain")).resolve()
     busy_folders = {Path.cwd().resolve(), *chain.parents}
     for module in modules:
         if _is_file(str(module.filename)):
-            labels[f"the code of module {module.name}"] = _file_digest(Path(module.filename))
+            labels[_CODE + module.name] = _file_digest(Path(module.filename))
         outputs = {"file", *getattr(getattr(module, "data", None), "output_options", ())}
         section = pipeline.options.has_section(module.name)
         for name, value in pipeline.options.items(module.name) if section else ():
@@ -38,9 +49,7 @@ def fingerprint(pipeline: Any, modules: Sequence[Any], extra: Mapping[str, Any])
         for path in imported:
             if path.is_relative_to(folder) and path.is_file():
                 labels[f"{SOURCE}{name}/{path.relative_to(folder)}"] = _file_digest(path)
-    for parameter in pipeline.fixed_params:
-        labels[f"the fixed value of {parameter}"] = digest(float(parameter.start))
-    return labels | {label: digest(value) for label, value in extra.items()}
+    return labels
 
 
 def sources_now(stored: Fingerprint, modules: Sequence[Any]) -> Fingerprint:
@@ -68,8 +77,15 @@ def prior_labels(pipeline: Any) -> dict[str, Any]:
 
 
 def without_outputs(before: Fingerprint, after: Fingerprint) -> Fingerprint:
-    """A file that changed while the pipeline ran is its output, such as a log, and not an input."""
-    return after | {label: ANYTHING for label in before if after.get(label) != before[label]}
+    """A file that changed while the pipeline ran is its output, such as a log, and not an input.
+
+    Code is never an output: what ran is the code from before.
+    """
+    return after | {
+        label: earlier if label.startswith((_CODE, SOURCE)) else ANYTHING
+        for label, earlier in before.items()
+        if after.get(label) != earlier
+    }
 
 
 def _module_folders(modules: Sequence[Any]) -> dict[str, Path]:

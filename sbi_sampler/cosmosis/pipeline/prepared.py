@@ -19,6 +19,8 @@ from sbi_sampler.core.names import run_folder_of
 from sbi_sampler.core.seeds import global_state_kept
 from sbi_sampler.core.storage.files import lock, replacing
 from sbi_sampler.cosmosis.pipeline.fingerprint import fingerprint, sources_now, without_outputs
+from sbi_sampler.cosmosis.pipeline.home import home_of
+from sbi_sampler.execution.blinding import say
 from sbi_sampler.runs.fingerprint import Fingerprint, changes
 
 FORMAT_VERSION = 1
@@ -32,6 +34,7 @@ class PlaceInPipeline:
             raise SbiError("This module must be set up as part of a CosmoSIS pipeline.")
         self.pipeline = LikelihoodPipeline.pipeline_being_set_up[-1]
         self.name = LikelihoodPipeline.module_being_set_up[-1]
+        self.home = home_of(self.pipeline.options)
         # A module can be listed twice. It gets its `data` once it is set up.
         self.index = [hasattr(module, "data") for module in self.pipeline.modules].index(False)
 
@@ -48,6 +51,7 @@ class PlaceInPipeline:
         self, path: Path, make: Callable[[], Mapping[str, Any]], extra: Mapping[str, Any]
     ) -> dict[str, Array]:
         """The arrays in `path`, made anew if it is missing or the pipeline has changed."""
+        shown, path = path, self.home / path
 
         def current() -> Fingerprint:
             return fingerprint(self.pipeline, self.pipeline.modules[: self.index + 1], extra)
@@ -62,7 +66,7 @@ class PlaceInPipeline:
             with lock(path.with_name(f".{path.name}.lock"), wait=True):
                 if reasons := changed():
                     why = f", as this changed: {', '.join(reasons)}" if path.exists() else ""
-                    print(f"sbi: module {self.name} is writing {path}{why}", flush=True)
+                    say(f"sbi: module {self.name} is writing {shown}{why}")
                     before = current()
                     with global_state_kept():  # the sampler that called us may be drawing from it
                         arrays = dict(make())

@@ -68,7 +68,9 @@ class Redrawer:
                 break
             try:
                 vectors = self.draw(kept, derive_seed(seed, "redraw", attempt))
-            except running.ModuleFailure:
+            except running.ModuleFailure as failure:
+                if failure.outcome.lost:
+                    raise
                 continue
             if all(np.isfinite(vector).all() for vector in vectors):
                 draws.append(vectors)
