@@ -38,6 +38,11 @@ def named_store_id(run: Path) -> str | None:
     raise SbiError(f"{run} is not a run: the sbi sampler did not write it. Name a {SUFFIX} folder.")
 
 
+def shown(path: Path) -> Path:
+    """For a message: as short as the user would have typed it."""
+    return path.relative_to(Path.cwd()) if path.is_relative_to(Path.cwd()) else path
+
+
 def column_name(parameter: str) -> str:
     """One spelling for `Section/Name` and `section--name`."""
     return parameter.lower().replace("/", "--")

@@ -8,7 +8,7 @@ from typing import Any
 
 from sbi_sampler import __version__
 from sbi_sampler.core.errors import SbiError
-from sbi_sampler.core.names import STORE
+from sbi_sampler.core.names import STORE, shown
 from sbi_sampler.core.prior_records import prior_to_record
 from sbi_sampler.core.seeds import digest
 from sbi_sampler.cosmosis.discovery.probe import (
@@ -17,14 +17,14 @@ from sbi_sampler.cosmosis.discovery.probe import (
     run_fingerprint,
     start_store,
 )
-from sbi_sampler.cosmosis.gaussian_mock import mocks_in
-from sbi_sampler.cosmosis.options import SamplerSettings
-from sbi_sampler.cosmosis.pipeline.fingerprint import sources_now
-from sbi_sampler.cosmosis.pipeline.staleness import (
+from sbi_sampler.cosmosis.discovery.staleness import (
     changes_at_set_up,
     changes_when_run,
     held_by_modules,
 )
+from sbi_sampler.cosmosis.gaussian_mock import mocks_in
+from sbi_sampler.cosmosis.options import SamplerSettings
+from sbi_sampler.cosmosis.pipeline.fingerprint import sources_now
 from sbi_sampler.cosmosis.simulator import stored_recipe
 from sbi_sampler.execution.exits import raise_if_stopped
 from sbi_sampler.runs.fingerprint import Fingerprint, changes
@@ -67,8 +67,8 @@ def open_store(
             required=settings.stage == "train",
         )
     is_resumed = store is not None
-    if store:
-        log.info(f"resuming from {len(store.outcomes)} simulations in {store.folder}")
+    if store and store.folder:
+        log.info(f"resuming from {len(store.outcomes)} simulations in {shown(store.folder)}")
     else:
         store = start_store(pipeline, prior, settings, None)
         raise_if_stopped()  # a signal that a module swallowed would be stored as its failure
@@ -89,7 +89,7 @@ def _as_then(stored: Fingerprint, current: Fingerprint, pipeline: Any) -> Finger
 
 def _changes_without_running(pipeline: Any, store: Store) -> list[str]:
     readers, held = stored_recipe(store).readers(), held_by_modules(pipeline)
-    shown = store.manifest.get("held") or [not reader.part.data for reader in readers]
+    is_held = store.manifest.get("held") or [not reader.part.data for reader in readers]
     return [
-        label for reader in compress(readers, shown) for label in changes_at_set_up(reader, held)
+        label for reader in compress(readers, is_held) for label in changes_at_set_up(reader, held)
     ]

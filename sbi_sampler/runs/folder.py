@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import BinaryIO
 
 from sbi_sampler.core.errors import SbiError
-from sbi_sampler.core.names import STORE, SUFFIX, named_run_folder, named_store_id
+from sbi_sampler.core.names import STORE, SUFFIX, named_run_folder, named_store_id, shown
 from sbi_sampler.core.storage.files import lock, unused_path
 from sbi_sampler.runs.fingerprint import Fingerprint
 from sbi_sampler.simulation.store import MANIFEST, Store, read_manifest
@@ -97,8 +97,8 @@ def matching_store(
         raise SbiError(f"{reason} Run with stage = simulate first.")
 
     if match != active and active.exists():
-        log.warning(f"{reason} They are kept in {active.rename(unused_path(active))}.")
+        log.warning(f"{reason} They are kept in {shown(active.rename(unused_path(active)))}.")
     if store and match and match != active:
-        log.info(f"going back to {match}, which matches the pipeline")
+        log.info(f"going back to {shown(match)}, which matches the pipeline")
         store.folder = match.rename(active)
     return store

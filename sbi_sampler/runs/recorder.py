@@ -11,7 +11,7 @@ from pathlib import Path
 
 from sbi_sampler import __version__
 from sbi_sampler.core.errors import SbiError
-from sbi_sampler.core.names import SUFFIX
+from sbi_sampler.core.names import SUFFIX, shown
 from sbi_sampler.core.priors import Prior
 from sbi_sampler.core.settings import SECTION, Settings
 from sbi_sampler.core.target import Target
@@ -81,7 +81,7 @@ class Recorder:
             (self._folder / PROGRESS).unlink(missing_ok=True)
             if self._settings.report:
                 write_run_page(record, page, self._folder.stem, posterior.target)
-                log.info(f"report: {page}")
+                log.info(f"report: {shown(page)}")
 
     def _save(self, record: RunRecord, name: str) -> None:
         """Values are kept even if the run is blind, as they are in its chain."""
@@ -92,6 +92,8 @@ class Recorder:
 
 def was_blind(folder: Path, store_id: str) -> bool | None:
     """None unless the run in `folder`, or a kept chain of it, has a result from that store."""
+    if (latest := read_record(folder / PROGRESS, store_id)) and latest.is_blind:
+        return True  # a job that is under way has made it blind
     kept = folder.parent.glob(f"{glob.escape(folder.stem)}.kept-*{SUFFIX}")
     records = (read_record(home / RESULT, store_id) for home in (folder, *sorted(kept)))
     return next((record.is_blind for record in records if record), None)

@@ -118,7 +118,7 @@ def test_the_commands_take_the_folder(tmp_path, capsys, console_kept):
             "report run",
             "evidence run",
             "compare narrow run",
-            "tension run other --live-points 100",
+            "tension run other --shared a b --live-points 100",
             "infer run --drop 0 --limit a 0 2 --no-report -o cut.txt",
         ):
             assert main(command.split()) == 0, capsys.readouterr()

@@ -10,7 +10,6 @@ from scipy import stats
 
 from sbi_sampler.report.chain_file import read_chain_file
 from sbi_sampler.report.chain_samples import read_samples
-from sbi_sampler.runs.drive import finished_simulations
 from sbi_sampler.runs.folder import claim
 from sbi_sampler.simulation.records import Batch, Outcome, Request
 from sbi_sampler.simulation.store import Store
@@ -41,10 +40,10 @@ def toy(original, tmp_path, monkeypatch):
 
 @pytest.fixture
 def infer(toy, command):
-    def run(*options):
+    def run(*options, expected=0):
         before = files(toy.folder)
         status, out, err = command("infer", OLD, "--samples", 1500, "--no-report", *options)
-        assert (status, err) == (0, "")
+        assert (status, err) == (expected, "")
         assert before.items() <= files(toy.folder).items()
         return out.splitlines(), read_chain_file(toy.folder / CHAIN)
 
@@ -145,7 +144,7 @@ def test_a_narrower_prior(toy, infer):
 
 def test_it_says_when_the_store_does_not_cover_the_posterior(infer):
     np.savetxt("far.txt", RESPONSE @ [-0.8, 0.8])
-    lines, chain = infer("--observation", "far.txt")
+    lines, chain = infer("--observation", "far.txt", expected=3)
     assert "do not cover this posterior" in lines[-1]
     assert chain.metadata["converged"] == "False"
 
@@ -199,7 +198,11 @@ def test_a_blind_run_stays_blind(toy, infer):
 
 
 def test_a_live_run_is_read_as_far_as_it_goes_and_taken_as_blind(toy, infer):
-    for path in (toy.chain, *toy.store_folder.parent.glob("*.txt")):
+    for path in (
+        toy.chain,
+        *toy.store_folder.parent.glob("*.txt"),
+        toy.store_folder.with_name("result.npz"),
+    ):
         path.unlink()
     store = toy.store()
     store.add_batch(Batch(99, "design", [Request(store.next_index, np.zeros(2), 0)]))
@@ -221,7 +224,7 @@ def test_shared_seeds_and_lost_simulations_are_left_out():
     outcomes = [Outcome(), Outcome(), Outcome(failure="model"), Outcome(failure="node", lost=True)]
     for index, outcome in enumerate(outcomes):
         store.add_outcome(index, outcome)
-    assert finished_simulations(store)[0].tolist() == [[1], [2]]
+    assert store.attempts()[0].tolist() == [[1], [2]]
 
 
 @pytest.mark.parametrize(

@@ -13,7 +13,7 @@ from sbi_sampler.report import figures, page
 from sbi_sampler.runs.folder import claim
 from sbi_sampler.runs.recorded_run import recorded_run, saved_target
 from tests.report import browser
-from tests.toys.toy import EXACT_MEAN, Toy
+from tests.toys.toy import EXACT_MEAN, RECHECKS, Toy
 from tests.toys.toy_module import RESPONSE, SIGMA
 
 HOSTILE = r"</pre><script>document.title='ran'</script><img src=x> & {{ 7*7 }} $\bad{"
@@ -172,7 +172,7 @@ def test_a_damaged_record_is_mended_by_running_again(toy, folder):
         recorded_run(folder, None)
     toy.call(*RUN, **FAULT)
     assert len(recorded_run(folder, None).result.diagnostics.checks) >= 4
-    assert not toy.calls()
+    assert len(toy.calls()) == RECHECKS + toy.store().failures().total()
 
 
 def test_a_fault_in_the_report_costs_neither_the_chain_nor_the_verdict(toy, folder, monkeypatch):

@@ -17,7 +17,7 @@ from cosmosis.postprocessing import run_cosmosis_postprocess
 import sbi_sampler
 from sbi_sampler.core import progress as progress_module
 from sbi_sampler.core.progress import progress
-from tests.toys.toy import ALL_PASSED
+from tests.toys.toy import ALL_PASSED, RECHECKS
 
 FITS = ("output.format=fits", "output.filename=output/chain.fits")
 
@@ -118,6 +118,7 @@ def test_other_samplers_run_before_and_after_under_mpi(finished, unbroken):
 def test_by_default_the_store_names_no_host_user_or_folder(toy):
     toy.call(TOY_FAULT="raise")
     stored = b"".join(path.read_bytes() for path in toy.store_folder.iterdir())
+    stored = stored.replace(b'"root": ', b"")  # a key of every archive, whoever the user is
     assert b"<user>@<host> has no .../table.txt or .../b.txt" in stored
     for private in (platform.node(), getpass.getuser(), toy.folder.name, "scratch"):
         assert not re.search(rf"[ /@\"]{re.escape(private)}[ /@\"]".encode(), stored)
@@ -133,7 +134,7 @@ def test_privacy_can_be_turned_off(toy):
 def test_a_blind_log_holds_no_parameter_value(toy, option):
     faults = {"TOY_FAULT": "raise", "TOY_PRINTS": "computing at"}
     if "header" in option:  # resume from a store that holds failures with their numbers
-        toy.call("sbi.stage=simulate", **faults)
+        toy.call("sbi.stage=simulate", TOY_FAULT="raise")
     log = toy.call(option, **faults).log.rpartition("*****\n")[2]
     assert "for a = <number>" in log
     assert "computing at" not in log
@@ -179,7 +180,7 @@ def test_the_evidence_and_the_saved_model_are_those_of_the_chain(unbroken):
 def test_another_method_reuses_the_store(finished):
     calls = len(finished.calls())
     assert "resuming from 40 simulations" in finished.call("sbi.method=linear").log
-    assert len(finished.calls()) == calls
+    assert len(finished.calls()) == calls + RECHECKS
     assert sbi_sampler.load(finished.chain).origin.method == "linear"
 
 

@@ -1,6 +1,7 @@
 """One seed gives one run, however the work is shared."""
 
 import os
+import sys
 from collections import Counter
 
 import numpy as np
@@ -101,7 +102,8 @@ def test_threads_are_shared_among_those_on_the_same_cores():
 
 def test_a_noisy_run_keeps_tensorflow_quiet_and_on_the_root(toy):
     options = ("toy.noisy=T", "sbi.method=paper", "sbi.simulations=130")
-    result = toy.run(*options, smp=2, TF_CPP_MIN_LOG_LEVEL=None)
+    result = toy.attempt(*options, smp=2, TF_CPP_MIN_LOG_LEVEL=None)
+    assert result.status == 3 * ("#trusted=False" in toy.chain.read_text()), result.log
     root, *_ = calls = toy.calls()
     assert not any(call.has_tensorflow for call in calls if call.process != root.process)
     during_run = result.log.rpartition("*****\n")[2].splitlines()
@@ -111,3 +113,31 @@ def test_a_noisy_run_keeps_tensorflow_quiet_and_on_the_root(toy):
         "Successful posterior evaluations = 130 across all processes",
         "the toy has cleaned up",
     ]
+
+
+def test_a_ranks_worker_can_import_mpi4py(toy):
+    toy.run("sbi.time_limit=60", "sbi.stage=simulate", ranks=2, TOY_IMPORTS_MPI=1)
+    assert not toy.store().failures()
+
+
+# With a tiny block size, these orders take the route of a message beyond 2 GiB.
+LARGE_ORDERS = """
+import numpy as np
+from mpi4py import MPI
+from mpi4py.util import pkl5
+from sbi_sampler.execution import mpi
+
+pkl5._bigmpi.blocksize, comm, orders = 64, MPI.COMM_WORLD, np.arange(10_000.0)
+split, sizes = type(pkl5._bigmpi).__call__, []
+type(pkl5._bigmpi).__call__ = lambda self, data: sizes.append(len(data)) or split(self, data)
+if comm.rank:
+    mpi.serve(comm, lambda received: np.testing.assert_array_equal(received, orders))
+else:
+    mpi.MpiPool(comm, (orders,), None).close()
+assert max(sizes) >= orders.nbytes
+"""
+
+
+def test_large_orders_are_sent_in_blocks(toy):
+    result = toy.launch(["mpirun", "-n", "2", sys.executable, "-c", LARGE_ORDERS]).wait()
+    assert result.status == 0, result.log

@@ -13,7 +13,7 @@ import pytest
 
 from sbi_sampler.simulation.journal import JournalWriter
 from sbi_sampler.simulation.store import ARRAYS, JOURNAL, MANIFEST, Store
-from tests.toys.toy import simulations
+from tests.toys.toy import RECHECKS, simulations
 
 
 def assert_same_run(toy, unbroken):
@@ -29,7 +29,7 @@ def test_kills_lose_only_what_is_in_flight(toy, unbroken):
         toy.wait_for_workers_to_end()
     toy.call()
     assert_same_run(toy, unbroken)
-    assert len(toy.calls()) <= 40 + 1 + 3 + 2
+    assert len(toy.calls()) <= 40 + 1 + 3 + 2 + 3 * RECHECKS
 
 
 def test_a_kill_before_any_write_is_harmless(toy, unbroken, tmp_path):
@@ -73,7 +73,7 @@ def test_a_truncated_journal_is_made_up_for(finished, unbroken, kind, occurrence
     left = len(finished.store().outcomes)
     finished.call()
     assert_same_run(finished, unbroken)
-    assert len(finished.calls()) == 40 - left
+    assert len(finished.calls()) == 40 - left + min(left, RECHECKS)
 
 
 def test_simulations_outlive_a_damaged_plan(finished, unbroken):
@@ -82,7 +82,7 @@ def test_simulations_outlive_a_damaged_plan(finished, unbroken):
     journal.write_bytes(content.replace(b'"batch"', b'"\0\0\0\0\0"'))
     assert "skipped" in finished.call().log
     assert_same_run(finished, unbroken)
-    assert not finished.calls()
+    assert len(finished.calls()) == RECHECKS
 
 
 @pytest.mark.parametrize("name", [MANIFEST, ARRAYS])
@@ -116,14 +116,14 @@ def test_a_full_disk_gives_its_cause_and_loses_nothing(toy, unbroken, room, vict
     assert not toy.chain.exists()
     toy.call()
     assert_same_run(toy, unbroken)
-    assert len(toy.calls()) <= 41
+    assert len(toy.calls()) <= 41 + RECHECKS
 
 
 def test_a_larger_budget_extends_a_finished_run(finished, unbroken):
     assert (
         "after 60 simulations" in finished.call("sbi.simulations=60", "runtime.resume=T").last_line
     )
-    assert len(finished.calls()) == 20
+    assert len(finished.calls()) == 20 + RECHECKS
     assert simulations(unbroken.store()).items() <= simulations(finished.store()).items()
     assert not list(finished.chain.parent.glob("*kept*"))
 
@@ -160,7 +160,7 @@ def test_undoing_a_change_goes_back_to_the_old_store(finished, unbroken):
     finished.call("sbi.stage=simulate", values=["toy.offset=0.1"])
     calls = len(finished.calls())
     assert "going back" in finished.call().log
-    assert len(finished.calls()) == calls
+    assert len(finished.calls()) == calls + RECHECKS
     assert_same_run(finished, unbroken)
 
 

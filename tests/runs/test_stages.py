@@ -10,7 +10,7 @@ import pytest
 from sbi_sampler.cli.commands import merge
 from sbi_sampler.core.errors import SbiError
 from sbi_sampler.simulation.store import Store
-from tests.toys.toy import Toy, simulations
+from tests.toys.toy import RECHECKS, Toy, simulations
 
 TASK = ("sbi.stage=simulate", "sbi.mode=batch", "sbi.simulations=25")
 
@@ -33,7 +33,7 @@ def test_alternating_stages_give_the_unbroken_run(toy, unbroken):
 def test_a_stage_run_twice_does_nothing_more(toy):
     for stage in ("simulate", "train"):
         toy.call(f"sbi.stage={stage}")
-        before = toy.store().next_index, len(toy.calls())
+        before = toy.store().next_index, len(toy.calls()) + RECHECKS * (stage == "simulate")
         toy.call(f"sbi.stage={stage}")
         assert (toy.store().next_index, len(toy.calls())) == before
 
@@ -81,7 +81,7 @@ def test_merging_counts_each_simulation_once(toy):
     assert len(toy.calls()) == calls
     toy.assert_exact_posterior()
     toy.call(f"sbi.simulations={total + 15}")
-    assert len(toy.calls()) == calls + 15
+    assert len(toy.calls()) == calls + 15 + RECHECKS
 
 
 def test_merged_noisy_tasks_need_no_new_derivatives(toy):
@@ -95,7 +95,7 @@ def test_merged_noisy_tasks_need_no_new_derivatives(toy):
     assert (0, "derivatives 1") in merged.batches
     calls = len(toy.calls())
     toy.call(*TASK, *noisy, "sbi.stage=all")
-    assert len(toy.calls()) == calls
+    assert len(toy.calls()) == calls + RECHECKS
     assert toy.chain.exists()
 
 
@@ -105,15 +105,18 @@ def test_merging_refuses_another_pipeline_by_name(toy):
         run_merge(toy, same, other)
     with pytest.raises(SbiError, match=r"absent\.txt is not a run"):
         run_merge(toy, same, toy.folder / "absent.txt")
+    with pytest.raises(SbiError, match="this differs: extra output toy--total"):
+        run_merge(toy, same, run_task(toy, 3, TOY_TOTAL=1))
     assert not toy.store_folder.exists()
 
 
 _SCHEDULER = {
-    "srun": 'while [[ $1 == --* ]]; do shift; done; exec "$@"',
+    "srun": '[ -z "$SLURM_GPUS" ] || exit 1; while [[ $1 == --* ]]; do shift; done; exec "$@"',
     "sbatch": """
         for word; do [[ $word == --* ]] || script=$word; done
         tasks=$(sed -n 's/^#SBATCH --array=1-//p' "$script")
         for task in $(seq "${tasks:-1}"); do
+            grep -q -e --gpus "$script" && export SLURM_GPUS=1
             SLURM_ARRAY_TASK_ID=$task bash -e "$script" >&2 || exit
         done
         echo 1""",

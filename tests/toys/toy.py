@@ -24,6 +24,7 @@ from tests.toys.toy_module import RESPONSE, SIGMA
 
 PLUGIN = Path(sbi_sampler.__file__).parent / "cosmosis" / "plugin.py"
 PATIENCE = 240  # seconds before a job counts as hung
+RECHECKS = 3  # stored points that a resumed run runs again
 ALL_PASSED = "Checks passed: calibration, fit, exact."
 EXACT_MEAN = np.array([0.2, -0.1])
 FILES = {

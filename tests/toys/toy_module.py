@@ -7,11 +7,14 @@ is logged in calls.log, as `event process rank a time` and then what the process
 import ctypes
 import errno
 import getpass
+import logging
 import os
 import platform
 import signal
+import subprocess
 import sys
 import time
+import warnings
 from pathlib import Path
 
 import numpy as np
@@ -26,6 +29,9 @@ def setup(options):
     if os.environ.get("TOY_SETUP_FAILS_ON") == str(RANK):
         raise RuntimeError("no data on this node")
     data = np.loadtxt(options["module_options", "data_file"])
+    if os.environ.get("TOY_IMPORTS_MPI"):
+        from mpi4py import MPI  # noqa: F401
+    data += float(os.environ.get("TOY_DATA_SHIFT", 0))
     return data, options.get_bool("module_options", "noisy", False)
 
 
@@ -34,20 +40,24 @@ def execute(block, config):
     a, b, offset = (block["toy", name] for name in ("a", "b", "offset"))
     record("start", a)
     if print_values := os.environ.get("TOY_PRINTS"):
-        print(print_values, a, b)
+        print_everywhere(f"{print_values} {a} {b}")
     misbehave(a)
     if os.environ.get("TOY_USES_TENSORFLOW"):
         use_tensorflow()
     theory = RESPONSE @ [a, b] + offset
-    block["toy", "total"] = a + b
+    theory *= float(os.environ.get("TOY_GAIN", 1))
+    sigma = SIGMA * float(os.environ.get("TOY_ERRORS", 1))
+    block["toy", "total"] = a + b + float(os.environ.get("TOY_TOTAL", 0))
     block["data_vector", "toy_data"] = data
     if noisy:  # from the global state, as most users' modules do
-        block["data_vector", "toy_simulation"] = theory + SIGMA * np.random.randn(4)  # noqa: NPY002
+        block["data_vector", "toy_simulation"] = theory + sigma * np.random.randn(4)  # noqa: NPY002
     else:
         block["data_vector", "toy_theory"] = theory
-        block["data_vector", "toy_covariance"] = SIGMA**2 * np.eye(4)
-        block["likelihoods", "toy_like"] = -np.sum((theory - data) ** 2) / SIGMA**2 / 2
+        block["data_vector", "toy_covariance"] = sigma**2 * np.eye(4)
+        block["likelihoods", "toy_like"] = -np.sum((theory - data) ** 2) / sigma**2 / 2
     record("end", a)
+    if folder := os.environ.get("TOY_MOVES_TO"):
+        os.chdir(folder)
     return 0
 
 
@@ -65,6 +75,16 @@ def record(event, a):
         file.write(line + "\n")
 
 
+def print_everywhere(text):
+    print(text)
+    print(text, file=sys.stderr)
+    warnings.warn(text, stacklevel=1)
+    logging.getLogger("cosmosis").error(text)
+    os.write(2, text.encode())
+    ctypes.CDLL(None).puts(text.encode())
+    subprocess.run(["echo", text], check=True)
+
+
 def use_tensorflow():
     """As an emulator does. Its threads do not survive a fork."""
     import tensorflow as tf
@@ -78,7 +98,7 @@ def misbehave(a):
     fault = os.environ.get("TOY_FAULT")
     if not fault or a <= float(os.environ.get("TOY_ABOVE", 0.5)):
         return
-    if fault != "raise" and not Path("output/chain.sbi/store").exists():
+    if fault not in ("raise", "missing file") and not Path("output/chain.sbi/store").exists():
         return  # the probe is still running, on the root alone
     if os.environ.get("TOY_RANK", str(RANK)) != str(RANK):
         time.sleep(0.03)  # so that the faulty rank gets its turn
@@ -118,6 +138,7 @@ def wait_while_held(a):
 
 FAULTS = {
     "raise": raise_with_details,
+    "missing file": lambda a: Path(f"/scratch/me/{a}.txt").read_text(),
     "memory": run_out_of_memory,
     "full disk": fill_the_disk,
     "segfault": lambda a: ctypes.string_at(0),

@@ -13,11 +13,11 @@ from sbi_sampler.core.priors import Prior
 from sbi_sampler.core.tensorflow import start_tensorflow
 from sbi_sampler.cosmosis import running
 from sbi_sampler.cosmosis.discovery.first_runs import USUAL_RUNS, examine
+from sbi_sampler.cosmosis.discovery.staleness import changes_at_set_up, held_by_modules
 from sbi_sampler.cosmosis.gaussian_mock import mocks_in
 from sbi_sampler.cosmosis.options import SamplerSettings
 from sbi_sampler.cosmosis.pipeline.fingerprint import fingerprint, prior_labels, without_outputs
 from sbi_sampler.cosmosis.pipeline.priors import pipeline_prior
-from sbi_sampler.cosmosis.pipeline.staleness import changes_at_set_up, held_by_modules
 from sbi_sampler.cosmosis.simulator import simulated_modules
 from sbi_sampler.methods.choose import require_method
 from sbi_sampler.methods.schedule import fewest_simulations, require_budget

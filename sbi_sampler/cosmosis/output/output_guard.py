@@ -19,7 +19,7 @@ import cosmosis.output
 from cosmosis.output import CosmoMCOutput, FitsOutput, TextColumnOutput, output_registry
 
 from sbi_sampler.core.errors import SbiError
-from sbi_sampler.core.names import run_folder_of, store_id_in
+from sbi_sampler.core.names import run_folder_of, shown, store_id_in
 from sbi_sampler.core.storage.files import replacing, unused_path, write_error
 from sbi_sampler.cosmosis.pipeline.home import home_of
 from sbi_sampler.execution.exits import errors_end_the_job
@@ -180,4 +180,4 @@ def _keep(chain: Path) -> None:
                 shutil.copytree(path, beside / path.name, dirs_exist_ok=True)
             else:
                 shutil.copyfile(path, beside / path.name)
-    log.warning(f"The earlier chain {chain} is kept as {chain.rename(kept)}.")
+    log.warning(f"The earlier chain {shown(chain)} is kept as {shown(chain.rename(kept))}.")
