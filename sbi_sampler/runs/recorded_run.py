@@ -25,6 +25,7 @@ def recorded_run(folder: Path, blind: bool | None, chain_id: str | None = None) 
     It is blind if `blind` says so or, by default, if its result or its latest job was. With a
     `chain_id`, it is the run of that store and no other.
     """
+    result: RunRecord | None
     if chain_id and store_with_id(folder, chain_id) != folder / STORE:
         if not (of_chain := read_record(folder / RESULT, chain_id)):
             raise _lost_record(folder)
