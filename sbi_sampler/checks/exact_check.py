@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
-from scipy import special
+from scipy import special, stats
 
 from sbi_sampler.checks.check import LABELS, Check
 from sbi_sampler.core.arrays import Array
@@ -15,6 +15,7 @@ NAME = "exact"
 LEAST_POINTS = 8
 # The share of samples that reweighting keeps. A shift of 0.4 sigma would leave 0.85.
 _LEAST_SHARE = 0.87
+_CHANCE = 0.002
 _LEAST_SHARE_WITH_MOMENTS = 0.2
 _MOST_SHIFT, _MOST_WIDTH_FACTOR = 0.35, 1.18
 
@@ -25,13 +26,15 @@ class ExactCheck:
 
     A method that has not used the whole noise-free vectors is also held against the posterior that
     they give: `shifts` are in its sigmas, and `widths` are ratios to its own. They are of each
-    parameter, and then of its best-constrained combinations.
+    parameter, and then of its best-constrained combinations. `roughness` is the scatter of the
+    pipeline's own ln L between close neighbours.
     """
 
     learned: Array
     true: Array
     shifts: Array | None = None
     widths: Array | None = None
+    roughness: float = 0.0
 
     @property
     def effective_share(self) -> float | None:
@@ -58,7 +61,9 @@ class ExactCheck:
                     f"the largest error in a width is {width - 1:+.0%} ({names[changed]})",
                 ),
             ]
-        if (share := self.effective_share) is not None:
+        if self.roughness and len(self.true) >= LEAST_POINTS:
+            findings.append(self._beside_roughness())
+        elif (share := self.effective_share) is not None:
             least = _LEAST_SHARE_WITH_MOMENTS if findings else _LEAST_SHARE
             text = f"reweighting {len(self.true)} fresh points to the pipeline's likelihood"
             findings.append((share > least, f"{text} keeps {share:.0%} of them"))
@@ -67,3 +72,13 @@ class ExactCheck:
         if faults := [text for passed, text in findings if not passed]:
             return Check(NAME, False, faults[0])
         return Check(NAME, True, ", and ".join(text for _, text in findings))
+
+    def _beside_roughness(self) -> tuple[bool, str]:
+        """Jitter on scales far below the posterior's averages out, so only an excess counts."""
+        scatter, freedom = np.std(self.true - self.learned, ddof=1), len(self.true) - 1
+        by_chance = self.roughness**2 * stats.chi2.isf(_CHANCE, freedom) / freedom
+        text = (
+            f"ln L at {len(self.true)} fresh points scatters by {scatter:.2f} about the model, and "
+            f"the pipeline's own roughness is {self.roughness:.2f}"
+        )
+        return bool(scatter**2 < by_chance - np.log(_LEAST_SHARE)), text

@@ -141,7 +141,7 @@ class _Split:
         rows = zip(theory, summary(data.draws), data.other_terms, strict=True)
         outcomes = [Outcome(mean, draws, other_terms=terms) for mean, draws, terms in rows]
         # Failures are thinned as the successes were, so that their share stays the same.
-        tried, worked = run.store.attempts()
+        tried, worked, _ = run.store.attempts()
         failed = generator(settings.seed, "failures").permutation(tried[~worked])
         failed = failed[: round(len(failed) * len(data) / worked.sum())]
         outcomes += [Outcome(failure="as in the store")] * len(failed)

@@ -158,6 +158,15 @@ class Prior:
         """
         return (self._warp(theta) - self._centre) / self._spread
 
+    @property
+    def logarithmic_bends(self) -> Array:
+        """For a positive parameter with a wide range, the b for which it is about 1 + b x.
+
+        Here x is its standardised value. Other parameters have 0.
+        """
+        is_wide = (self.lower > 0) & (self.upper > 3 * self.lower) & ~self._is_scale
+        return is_wide * self.std / np.where(is_wide, self.mean, 1.0)
+
     def require_inside(self, theta: Array, what: str) -> None:
         """Refuse a point that lies outside the prior.
 

@@ -36,17 +36,26 @@ class Campaign:
     def is_planned(self, round_number: int, purpose: str) -> bool:
         return (round_number, purpose) in self.store.batches
 
-    def simulate(
-        self, round_number: int, purpose: str, points: Callable[[], Array]
-    ) -> Plan[list[Outcome]]:
-        """Outcomes in order. A `purpose` that starts with "matched" gives every point one seed."""
-        if not (batch := self.store.batches.get((round_number, purpose))):
+    def planned_in(self, round_number: int, *purposes: str) -> int:
+        batches = (self.store.batches.get((round_number, purpose)) for purpose in purposes)
+        return sum(len(batch.requests) for batch in batches if batch)
+
+    def plan(self, round_number: int, purpose: str, points: Array) -> None:
+        """Journal a batch, to run with the next. One that is "matched" has a single seed."""
+        if len(points) and not self.is_planned(round_number, purpose):
             first, matched = self.store.next_index, purpose.startswith(MATCHED)
             requests = [
                 Request(index, theta, simulation_seed(self._seed, 0 if matched else index))
-                for index, theta in enumerate(points(), first)
+                for index, theta in enumerate(points, first)
             ]
-            batch = Batch(round_number, purpose, requests)
-        yield batch
+            self.store.add_batch(Batch(round_number, purpose, requests))
+
+    def simulate(
+        self, round_number: int, purpose: str, points: Callable[[], Array]
+    ) -> Plan[list[Outcome]]:
+        """Outcomes in order."""
+        if not self.is_planned(round_number, purpose):
+            self.plan(round_number, purpose, points())
+        yield (batch := self.store.batches[round_number, purpose])
         self.seen.append(batch)
         return [self.store.outcomes[request.index] for request in batch.requests]

@@ -14,7 +14,7 @@ from sbi_sampler.checks.check import Check, best_constrained
 from sbi_sampler.checks.exact_check import ExactCheck
 from sbi_sampler.checks.goodness_of_fit import GoodnessOfFit
 from sbi_sampler.core.arrays import Array
-from sbi_sampler.inference.check_calibration import calibrate
+from sbi_sampler.inference.check_calibration import OBSERVATIONS, calibrate
 from sbi_sampler.inference.check_fit import declared_fit, simulated_fit
 from sbi_sampler.inference.estimate import Estimate
 from sbi_sampler.inference.posterior import Diagnostics, Round
@@ -23,6 +23,7 @@ from sbi_sampler.simulation.table import Simulations
 
 _MOST_DISAGREEMENT = 1.5
 _LEAST_HELD_OUT = 8
+_ROUNDING, _LEAST_FORGIVEN = 0.1, 1.0  # in ln L
 
 
 @dataclass(frozen=True)
@@ -52,7 +53,7 @@ def diagnose(
     checks = (
         _convergence(run.last_round, disagreement),
         calibrated.check(names) if calibrated else Check(calibration.NAME, None, why_not),
-        fit.check() if fit else Check(goodness_of_fit.NAME, None, "there are too few simulations"),
+        _fit_check(problem, run, fit),
         exact.check(names) if exact else Check(exact_check.NAME, None, why_no_exact),
     )
     return Diagnostics(checks, calibrated, fit, exact, disagreement)
@@ -73,16 +74,55 @@ def _convergence(last: Round, disagreement: float | None) -> Check:
 def _calibration(
     problem: Problem, run: Findings, rng: np.random.Generator, is_amortised: bool
 ) -> tuple[Calibration | None, str]:
-    if run.tested is None or len(run.fresh) < _LEAST_HELD_OUT:
+    if run.tested and run.whole and not is_amortised:
+        fresh = _modelled_simulations(problem, run.tested, run.whole, rng)
+    elif run.tested and len(run.fresh) >= _LEAST_HELD_OUT:
+        fresh = run.fresh
+    else:
         return None, "too few simulations were held out"
-    found = calibrate(problem, run.tested, run.fresh, rng, everywhere=is_amortised)
+    found = calibrate(problem, run.tested, fresh, rng, everywhere=is_amortised)
     return found, "the held-out simulations follow neither the prior nor this run's proposals"
+
+
+def _modelled_simulations(
+    problem: Problem, tested: Estimate, whole: Estimate, rng: np.random.Generator
+) -> Simulations:
+    """Points of a known distribution, wherever the real ones lay, with the last model's theory."""
+    proposal = [step for step in tested.proposals if not step.doubts_edge][-1]
+    theta, vector_model = proposal.draw(2 * OBSERVATIONS, rng), whole.learned.vector_model
+    chances = np.exp(tested.model.log_success(theta))
+    theta = theta[rng.random(len(theta)) * chances.max() < chances][:OBSERVATIONS]
+    assert problem.gaussian and vector_model
+    theory, zeros = problem.gaussian.colour(vector_model(theta)), np.zeros(len(theta))
+    return Simulations(np.arange(len(theta)), theta, theory, *[zeros] * 5)
 
 
 def _fit(problem: Problem, run: Findings, rng: np.random.Generator) -> GoodnessOfFit | None:
     if run.whole:
         return declared_fit(problem, run.whole, rng)
     return simulated_fit(problem, run.final, run.data, rng)
+
+
+def _fit_check(problem: Problem, run: Findings, fit: GoodnessOfFit | None) -> Check:
+    if fit is None:
+        return Check(goodness_of_fit.NAME, None, "there are too few simulations")
+    if not (check := fit.check()).passed and _forgives_residuals(problem, run):
+        reason = "the pipeline's likelihood allows residuals that its covariance does not"
+        return Check(goodness_of_fit.NAME, None, reason)
+    return check
+
+
+def _forgives_residuals(problem: Problem, run: Findings) -> bool:
+    """Whether the likelihood at the best point is above its Gaussian, and not by a normalisation.
+
+    So it is when a chi2 marginalises an offset that the vectors still hold.
+    """
+    if not (run.whole and problem.declared) or problem.declared.tails:
+        return False
+    noise, best = problem.declared.gaussian, np.argmin(run.whole.focus.remoteness(run.data.theta))
+    constants = np.array([0, 1, 1]) * noise.log_determinant + [0, 0, noise.size * np.log(2 * np.pi)]
+    excess = run.data.mismatch[best] + constants / 2
+    return bool(np.abs(excess).min() > _ROUNDING and excess.max() > _LEAST_FORGIVEN)
 
 
 def _exact(problem: Problem, run: Findings) -> tuple[ExactCheck | None, str]:
@@ -99,7 +139,9 @@ def _exact(problem: Problem, run: Findings) -> tuple[ExactCheck | None, str]:
         inside = (values > _edge(run.tested)) | (exact > _edge(run.whole))
         learned, true = values[inside], exact[inside]
     if run.whole is run.final:
-        return ExactCheck(learned, true), ""
+        return ExactCheck(
+            learned, true, roughness=run.final.learned.figures.get("roughness", 0.0)
+        ), ""
     ours, right = (each.posterior.theta / problem.prior.std for each in (run.final, run.whole))
     columns = np.c_[np.eye(right.shape[1]), best_constrained(np.atleast_2d(np.cov(right.T)))]
     ours, right = ours @ columns, right @ columns

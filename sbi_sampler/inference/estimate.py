@@ -1,28 +1,28 @@
 """One round's estimate of the posterior: learn it, propose from it, compare it with the last."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
 
 from sbi_sampler.core.arrays import Array
-from sbi_sampler.core.priors import Prior
 from sbi_sampler.core.target import Target
 from sbi_sampler.estimators.densities.density import HasMembers
-from sbi_sampler.estimators.regression.success import fit_success
+from sbi_sampler.inference.edge import Edge, learn_edge
 from sbi_sampler.methods.focus import Focus
 from sbi_sampler.methods.learner import Learned, Learner
 from sbi_sampler.model.model import Model
 from sbi_sampler.model.scalar_terms import fit_corrections
 from sbi_sampler.sampling import smc
 from sbi_sampler.sampling.peak import find_peak
-from sbi_sampler.simulation.table import Simulations, corrections
+from sbi_sampler.simulation.table import Attempts, Simulations, corrections
 
 _MOST_COMPARED = 2000
-_MOST_CHANGE = 3.0  # one wild particle must not outvote the rest
 # Some points doubt the learned edge of a failing region, or a wrong edge would never be mended.
-_DOUBTING_WEIGHT, _DOUBTING_POWER = 0.4, 0.05
+_DOUBTING_WEIGHT, _DOUBTING_POWER = 0.2, 0.02
+_EDGE_SHARE = 0.12  # of the doubting particles: those nearest the edge
+_TWIN_STEP = 0.05  # of the way to another point of the posterior
 
 
 @dataclass(frozen=True)
@@ -48,12 +48,21 @@ class Proposal:
 
 @dataclass(frozen=True)
 class Estimate:
+    """`indices` are the simulations that it learned from.
+
+    While it has a `doubt`, the next round also simulates some of its `leads`. `twins` are close
+    neighbours of earlier points, which show whether the pipeline is erratic.
+    """
+
     learned: Learned
     model: Model
     proposals: Sequence[Proposal]
     posterior: smc.Population
     focus: Focus
     indices: Array
+    doubt: str
+    leads: Array
+    twins: Array
 
     @cached_property
     def target(self) -> Target:
@@ -64,15 +73,16 @@ class Estimate:
         chosen = [p.draw(int(np.ceil(unit * p.weight)), rng) for p in self.proposals]
         return rng.permutation(np.vstack(chosen))[:size]
 
-    def movement_since(self, earlier: Estimate) -> float:
+    def movement_since(self, earlier: Estimate, most: float) -> float:
         """The scatter of the change in log-likelihood. Its square is about twice the KL divergence.
 
         It is taken over both posteriors, so that neither a lost mode nor a new one goes unseen.
+        No change counts as more than `most`, or one wild particle would outvote the rest.
         """
         theta = np.vstack([earlier.posterior.theta, self.posterior.theta])
-        change = self.target.log_likelihood(theta) - earlier.target.log_likelihood(theta)
-        change = np.nan_to_num(change - np.median(change), nan=_MOST_CHANGE)
-        return float(change.clip(-_MOST_CHANGE, _MOST_CHANGE).std())
+        change = self.model.of_data(theta) - earlier.model.of_data(theta)
+        change = np.nan_to_num(change - np.median(change), nan=most)
+        return float(change.clip(-most, most).std())
 
     def member_departures(self) -> Array:
         """Each member's log-likelihood less the ensemble's, at points of the posterior."""
@@ -95,38 +105,51 @@ class Estimate:
         )
 
 
+def learn_posterior(
+    learner: Learner,
+    data: Simulations,
+    attempts: Attempts,
+    focus: Focus | None,
+    rng: np.random.Generator,
+) -> Estimate:
+    prior, learned = learner.problem.prior, learner.fit(data, focus, rng)
+    left = corrections(data) - learned.held_mismatch
+    correction = fit_corrections(prior, data.theta, left, learned.likelihood)
+    model = Model(prior, learned.likelihood, correction, None)
+    is_local = learner.settings.mode != "amortised"
+    model = replace(model, success=learn_edge(model, attempts, is_local=is_local))
+
+    target, particles = model.target, max(1500, 100 * len(prior))
+    population = smc.draw_from_prior(target, particles, rng)
+    proposals = []
+    for beta, share in learner.schedule.tempering:
+        population = smc.cool(target, population, beta, rng)
+        proposals.append(Proposal(model, population, share))
+    posterior = smc.cool(target, population, 1.0, rng)
+    peak = find_peak(target, posterior.theta, posterior.log_likelihood)
+    focus = Focus(peak, model, float(model.of_data(posterior.theta).max()), learned.memory)
+
+    doubt, leads = learner.doubt(learned, data, attempts, posterior.theta, rng)
+    parents = learner.parents_of_twins(learned, data)
+    if model.success:
+        start = smc.draw_from_prior(doubting := _doubting(model), particles, rng)
+        cooled = smc.cool(doubting, start, population.beta, rng)
+        proposals.append(Proposal(model, cooled, _DOUBTING_WEIGHT, doubts_edge=True))
+    if model.success and not doubt:
+        both_sides = smc.cool(doubting, cooled, 1.0, rng).theta
+        if (edge := Edge(model, posterior.theta, both_sides, attempts)).is_vague:
+            doubt = "the edge beyond which the pipeline fails is not yet sharp"
+            leads = np.vstack([leads, _nearest_the_edge(model, cooled.theta, rng)])
+            parents = np.vstack([parents, edge.parents_of_twins()])
+    twins = parents + _TWIN_STEP * (rng.permutation(posterior.theta)[: len(parents)] - parents)
+    return Estimate(learned, model, proposals, posterior, focus, data.indices, doubt, leads, twins)
+
+
 def _doubting(model: Model) -> Target:
     return Target(model.prior, lambda t: model.of_data(t) + _DOUBTING_POWER * model.log_success(t))
 
 
-def learn_posterior(
-    prior: Prior,
-    learner: Learner,
-    data: Simulations,
-    attempts: tuple[Array, Array],
-    focus: Focus | None,
-    rng: np.random.Generator,
-) -> Estimate:
-    """`attempts` are all the points tried, and whether each succeeded."""
-    learned = learner.fit(data, focus, rng)
-    success = fit_success(prior.standardise(attempts[0]), attempts[1])
-    left = corrections(data) - learned.held_mismatch
-    correction = fit_corrections(prior, data.theta, left, learned.likelihood)
-    model = Model(prior, learned.likelihood, correction, success)
-    target, of_data = model.target, model.of_data
-    particles = max(1500, 100 * len(prior))
-    population = smc.draw_from_prior(target, particles, rng)
-    proposals = []
-    for beta, share in learner.schedule.tempering:
-        # A poor model must not narrow the search too soon: its error acts as further noise.
-        population = smc.cool(target, population, beta / (1 + learned.model_variance), rng)
-        proposals.append(Proposal(model, population, share))
-    if not attempts[1].all():
-        doubting = _doubting(model)
-        start = smc.draw_from_prior(doubting, particles, rng)
-        cooled = smc.cool(doubting, start, population.beta, rng)
-        proposals.append(Proposal(model, cooled, _DOUBTING_WEIGHT, doubts_edge=True))
-    population = smc.cool(target, population, 1.0, rng)
-    peak = find_peak(target, population.theta, population.log_likelihood)
-    focus = Focus(peak, model, float(of_data(population.theta).max()), learned.memory)
-    return Estimate(learned, model, proposals, population, focus, data.indices)
+def _nearest_the_edge(model: Model, theta: Array, rng: np.random.Generator) -> Array:
+    theta = np.unique(theta, axis=0)
+    certainty = np.abs(np.exp(model.log_success(theta)) - 0.5)
+    return rng.permutation(theta[np.argsort(certainty)[: round(_EDGE_SHARE * len(theta))]])

@@ -10,6 +10,7 @@ from scipy import special
 from sbi_sampler.core.seeds import generator
 from sbi_sampler.core.settings import Settings
 from sbi_sampler.inference.check_calibration import OBSERVATIONS
+from sbi_sampler.inference.check_gaps import lost_simulations, strained_likelihoods
 from sbi_sampler.inference.check_run import Findings, diagnose
 from sbi_sampler.inference.checkpoint import Progress
 from sbi_sampler.inference.completion import with_every_parameter
@@ -46,6 +47,11 @@ def conclude(problem: Problem, settings: Settings, store: Store, progress: Progr
     evidence = own or run_evidence(whole or final, data, rng)
     findings = Findings(final, whole, data, tested, unseen, rounds[-1])
     diagnostics = diagnose(problem, findings, rng, is_amortised=settings.mode == "amortised")
+    gaps = (
+        *lost_simulations(store, final),
+        *strained_likelihoods(problem.derived_names, data, final),
+    )
+    diagnostics = replace(diagnostics, checks=(*diagnostics.checks, *gaps))
 
     saved = data.take(slice(None, None, -(-len(data) // _MOST_SAVED_POINTS)))
     left = data.mismatch - final.learned.held_mismatch

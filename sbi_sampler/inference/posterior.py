@@ -13,6 +13,8 @@ from sbi_sampler.core.target import Target
 from sbi_sampler.model.model import Model
 from sbi_sampler.sampling.evidence import Evidence
 
+_MENDABLE = ("convergence", "calibration", "exact")
+
 
 @dataclass(frozen=True)
 class Round:
@@ -20,6 +22,7 @@ class Round:
 
     `predicted` says whether that round's model predicted this round's simulations, and `covered`
     whether enough simulations lie within the posterior. `samples` are some of the posterior's.
+    `doubt` is any other reason to carry on.
     """
 
     simulations: int
@@ -31,6 +34,7 @@ class Round:
     samples: Array
     simulating_seconds: float
     learning_seconds: float
+    doubt: str = ""
 
     @property
     def fault(self) -> str | None:
@@ -38,7 +42,12 @@ class Round:
             return "the simulations do not cover this posterior"
         if not self.predicted:
             return "fresh simulations were mispredicted"
-        return None if self.still else "the posterior was still moving"
+        return (self.doubt or None) if self.still else "the posterior was still moving"
+
+    @property
+    def agrees(self) -> bool:
+        """With the round before, whatever `doubt` is left."""
+        return self.still and self.predicted and self.covered
 
     @property
     def settled(self) -> bool:
@@ -72,12 +81,36 @@ class Diagnostics:
     def failed(self) -> list[Check]:
         return [check for check in self.checks if check.passed is False]
 
+    @property
+    def want_simulations(self) -> bool:
+        """Whether more could mend every check that has failed."""
+        return bool(self.failed) and all(check.name in _MENDABLE for check in self.failed)
+
 
 @dataclass(frozen=True)
 class Posterior:
-    """Equally weighted, independent `samples`, with columns in the order of `names`.
+    """What a run found, for d parameters.
 
-    `figures` are the method's own measures. `closing_seconds` went on all that follows the rounds.
+    Attributes
+    ----------
+    samples
+        Independent, equally weighted rows of shape (samples, d), with columns as in `names`.
+    log_likelihood
+        The learned ln L of each row.
+    peak
+        The posterior's highest point, of shape (d,).
+    derived, derived_errors
+        A pipeline's extra outputs for each row, and each one's error over its posterior width.
+    trusted, verdict
+        Whether every check passed, and a sentence that says so. `diagnostics` has the figures.
+    evidence
+        ln Z and its error, or None if the method learns no normalised likelihood.
+    model
+        The learned likelihood, to evaluate, sample or save.
+    simulations, failures, rounds
+        How many were spent, how many of those failed, and each round's progress.
+    figures, closing_seconds
+        The method's own measures, and the time spent after the last round.
     """
 
     model: Model
@@ -126,7 +159,12 @@ class Posterior:
             not_run = ", ".join(check.name for check in others if not check.passed)
             notes = f" Checks passed: {passed}." * bool(passed)
             return f"Converged {spent}.{notes}" + f" Not run: {not_run}." * bool(not_run)
-        if self.converged and any(check.name == "fit" for check in failed):
+        names = {check.name for check in failed}
+        if "losses" in names:
+            advice = "Mend that, and run the same command again."
+        elif "support" in names:
+            advice = "Give that likelihood's run more simulations, or run both in one pipeline."
+        elif self.converged and "fit" in names:
             advice = "Look for a systematic in the data, or a fault in the model or its priors."
         elif self.model.origin.method == "linear":
             advice = "A line may not be enough: try method = nle on the same simulations."

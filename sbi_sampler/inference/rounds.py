@@ -27,7 +27,7 @@ from sbi_sampler.simulation.design import latin_hypercube
 from sbi_sampler.simulation.problem import DeclaredNoise, Problem, named_parameters
 from sbi_sampler.simulation.records import Plan
 from sbi_sampler.simulation.store import Store
-from sbi_sampler.simulation.table import DESIGN, Simulations
+from sbi_sampler.simulation.table import DESIGN, LEADS, TWINS, Simulations
 
 log = logging.getLogger(__name__)
 
@@ -89,21 +89,42 @@ class _Run:
                     continue
                 self._checkpoint.save(self._progress)
             may_stop = self._progress.history[-1].settled and self._settings.simulations is None
-            if not has_more and (may_stop or not campaign.remaining):
+            if has_more or (campaign.remaining and not may_stop):
+                continue
+            with _one_thread():
+                posterior = conclude(self._problem, self._settings, self._store, self._progress)
+            if not (campaign.remaining and posterior.diagnostics.want_simulations):
                 break
+            log.info(f"carrying on, because {posterior.diagnostics.failed[0].finding}")
         for cause, count in self._store.failures().most_common(3):
             log.warning(f"{count} of {campaign.spent} simulations failed: {cause}")
-        with _one_thread():
-            return conclude(self._problem, self._settings, self._store, self._progress)
+        return posterior
 
     def _simulate(self, number: int) -> Plan[None]:
         campaign, settings, history = self._campaign, self._settings, self._progress.history
         yield from self._learner.plan(number, self._focus(), campaign)
         done = len(self._store.attempts(campaign.seen)[0])
-        size = self._schedule.round_size(number, done, campaign.remaining, settings)
+        remaining = campaign.remaining + campaign.planned_in(number, TWINS, LEADS)
+        size = self._schedule.round_size(number, done, remaining, settings)
         is_certain = len(history) >= 2 and all(past.settled for past in history[-2:])
         if is_certain and settings.simulations and isinstance(self._problem.noise, DeclaredNoise):
-            size = campaign.remaining  # more rounds would only leave workers waiting for each other
+            size = remaining  # more rounds would only leave workers waiting for each other
+        elif history and history[-1].settled and not settings.simulations:
+            size = min(done, remaining)  # a check has failed, and must not pass by luck
+        is_past = number <= self._progress.number
+        # Once only its leads keep a run going, they get most of each round.
+        only_leads = history and history[-1].agrees and history[-1].doubt
+        for purpose in (TWINS, LEADS):
+            if history and settings.mode == "active" and not is_past:
+                most = round(size * (0.75 if only_leads else 0.4))
+                campaign.plan(
+                    number, purpose, getattr(self._progress.estimates[-1], purpose)[:most]
+                )
+            if count := campaign.planned_in(number, purpose):
+                size = min(
+                    size - count,
+                    max(count // 3 + 4, (settings.round_size or 0) - count) if only_leads else size,
+                )
 
         def points() -> Array:
             rng = generator(settings.seed, "design", number)
@@ -112,25 +133,30 @@ class _Run:
             with _one_thread():
                 return self._progress.estimates[-1].propose(size, rng)
 
-        is_past = number <= self._progress.number
         if campaign.is_planned(number, DESIGN) or (size > 0 and not is_past):
             yield from campaign.simulate(number, DESIGN, points)
+        for purpose in (TWINS, LEADS):
+            if campaign.is_planned(number, purpose):
+                yield from campaign.simulate(number, purpose, points)
 
     def _learn(self, number: int, data: Simulations, waited: float) -> Progress:
         history, earlier = self._progress.history, self._progress.estimates
-        prior, started = self._problem.prior, time.monotonic()
+        started = time.monotonic()
         rng = generator(self._settings.seed, "learning", number)
         movement = surprise = np.inf
         tolerance = self._schedule.tolerance
         with _one_thread():
             attempts = self._store.attempts(self._campaign.seen)
-            estimate = learn_posterior(prior, self._learner, data, attempts, self._focus(), rng)
+            estimate = learn_posterior(self._learner, data, attempts, self._focus(), rng)
             for previous in earlier[-1:]:
                 fresh = data.take(~np.isin(data.indices, previous.indices))
-                movement, surprise = estimate.movement_since(previous), 0.0
-                if len(fresh) > 3:
+                movement, surprise = (
+                    estimate.movement_since(previous, self._schedule.most_change),
+                    0.0,
+                )
+                if len(tested := fresh.take(fresh.is_random)) > 3:
                     testing = generator(self._settings.seed, "testing", number)
-                    surprise = self._learner.surprise(previous.learned, fresh, testing)
+                    surprise = self._learner.surprise(previous.learned, tested, testing)
                 # A small round moves the posterior little, however wrong it is.
                 tolerance *= min(1.0, np.sqrt(len(fresh) / len(previous.indices) / _USUAL_GROWTH))
             # Without a simulator to go and look, a model that extrapolates cannot be trusted.
@@ -140,13 +166,18 @@ class _Run:
             movement=movement,
             still=bool(movement < tolerance),
             predicted=bool(surprise <= 1),
-            covered=covered,
+            covered=bool(covered and estimate.learned.is_covered),
             validation_loss=estimate.learned.validation_loss,
             samples=rng.permutation(estimate.posterior.theta)[:_SAMPLES_OF_A_ROUND],
             simulating_seconds=waited,
             learning_seconds=time.monotonic() - started,
+            doubt=estimate.doubt,
         )
-        agreeing = earlier if result.settled and history[-1].settled else earlier[-1:]
+        agreeing = (
+            earlier
+            if all(past.still and past.predicted for past in (*history[-1:], result))
+            else earlier[-1:]
+        )
         return Progress(number, [*history, result], [*agreeing, estimate])
 
     def _focus(self) -> Focus | None:

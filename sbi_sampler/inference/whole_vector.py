@@ -7,12 +7,11 @@ from dataclasses import replace
 
 import numpy as np
 
-from sbi_sampler.core.arrays import Array
 from sbi_sampler.core.settings import Settings
 from sbi_sampler.inference.estimate import Estimate, learn_posterior
 from sbi_sampler.methods.nle_declared import DeclaredLearner
 from sbi_sampler.simulation.problem import Problem
-from sbi_sampler.simulation.table import Simulations
+from sbi_sampler.simulation.table import Attempts, Simulations
 
 # More would slow the fit and change nothing within the posterior.
 _NEAREST, _OTHERS = 600, 200
@@ -22,7 +21,7 @@ def whole_vector_estimate(
     problem: Problem,
     estimate: Estimate,
     data: Simulations,
-    attempts: tuple[Array, Array],
+    attempts: Attempts,
     rng: np.random.Generator,
 ) -> Estimate | None:
     if estimate.learned.vector_model:
@@ -34,5 +33,8 @@ def whole_vector_estimate(
     plain = replace(
         problem.without_declared_draws(), compression=replace(problem.compression, keep=None)
     )
-    learner, chosen = DeclaredLearner(plain, Settings()), data.take(np.r_[order[:_NEAREST], others])
-    return learn_posterior(problem.prior, learner, chosen, attempts, None, rng)
+    learner, chosen = (
+        DeclaredLearner(plain, Settings(mode="batch")),
+        data.take(np.r_[order[:_NEAREST], others]),
+    )
+    return learn_posterior(learner, chosen, attempts, None, rng)

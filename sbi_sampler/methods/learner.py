@@ -18,7 +18,7 @@ from sbi_sampler.methods.summaries.scores import Summariser
 from sbi_sampler.sampling.evidence import Evidence
 from sbi_sampler.simulation.problem import Problem
 from sbi_sampler.simulation.records import Plan
-from sbi_sampler.simulation.table import Simulations
+from sbi_sampler.simulation.table import Attempts, Simulations
 
 
 @dataclass(frozen=True)
@@ -26,8 +26,8 @@ class Learned:
     """A likelihood for the observation. It is plain data, so that a run can resume from it.
 
     `memory` is whatever the learner wants back in the next round's `Focus`.
-    `model_variance` is the error of its mean near the peak, in units of the noise variance, if
-    the likelihood does not already allow for it. `expected_loss` is that of fresh simulations.
+    `expected_loss` is the loss that fresh simulations should have, and `is_covered` says that
+    enough lie within the posterior.
     It gives an evidence if it is `normalised_for` the "data" or the "summaries", and `log_error` is
     then the error of its logarithm. `vector_model` is set if it is the declared likelihood of that
     model of the whole vector. A method may bring its own `evidence`, and `figures` to report.
@@ -35,13 +35,13 @@ class Learned:
 
     likelihood: Likelihood
     memory: Any = None
-    model_variance: float = 0.0
     expected_loss: float = 0.0
     validation_loss: float | None = None
     held_mismatch: Array | float = 0.0  # of each simulation, already in `likelihood`
     normalised_for: str | None = None
     log_error: float = 0.0
     vector_model: VectorModel | None = None
+    is_covered: bool = True
     evidence: Evidence | None = None
     figures: Mapping[str, float] = field(default_factory=dict)
 
@@ -73,6 +73,21 @@ class Learner(ABC):
         summaries = learned.likelihood.summary(fresh.draws[:, 0])
         log_probs = learned.likelihood.density.log_prob(summaries, fresh.theta)
         return excess_loss(log_probs, learned.expected_loss)
+
+    def doubt(
+        self,
+        learned: Learned,
+        data: Simulations,
+        attempts: Attempts,
+        posterior: Array,
+        rng: np.random.Generator,
+    ) -> tuple[str, Array]:
+        """Any reason of its own to go on from this `posterior`, and points that may settle it."""
+        return "", data.theta[:0]
+
+    def parents_of_twins(self, learned: Learned, data: Simulations) -> Array:
+        """Points whose close neighbours it wants simulated."""
+        return data.theta[:0]
 
 
 def fitting_error(summaries: int, parameters: int, rows: int) -> float:

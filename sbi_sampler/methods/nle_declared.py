@@ -3,9 +3,13 @@
 Unlimited redraws would teach the flows the Gaussian that they start from, so only the mean is
 learned. A summary then costs no accuracy, so beside the scores at the peak every direction in which
 the model moves is kept, and the likelihood is that of the whole vector.
+
+While the model is poor, its own error counts as further noise. The posterior then narrows only in
+the directions that the model knows, each round lands where the next model needs points, and a
+posterior of any width is reached in a few rounds.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -16,24 +20,42 @@ from sbi_sampler.estimators.densities.density import Likelihood
 from sbi_sampler.estimators.regression.vector_model import VectorModel, fit_vector_model
 from sbi_sampler.methods.focus import Focus
 from sbi_sampler.methods.learner import Learned, Learner
-from sbi_sampler.methods.summaries.derivatives import (
-    modelled_compression,
-)
+from sbi_sampler.methods.modes import ModeSearch
+from sbi_sampler.methods.summaries.derivatives import modelled_compression
 from sbi_sampler.simulation.compression import LinearSummary
 from sbi_sampler.simulation.problem import Problem
-from sbi_sampler.simulation.table import Simulations, corrections, nearest_rows
+from sbi_sampler.simulation.table import (
+    TWINS,
+    Attempts,
+    Simulations,
+    corrections,
+    nearest_other,
+    nearest_rows,
+)
 
 _TOLERATED_ERROR = 0.25  # in the log-likelihood of fresh simulations within the posterior
 _LEAST_TESTED, _FARTHEST_TESTED = 12, 3.0
+_LEAST_BLUR = 0.5  # the model's variance in its worst direction, in units of the noise's
+_BLUR_SHARE = 0.15  # of that variance. The rounds' tempering widens the blur further.
+_UNSEEN_ERROR = 0.1  # of the mean variance. Few points hide the error in some directions.
+_TWINS = 5
+# Fewer points within the posterior could all miss a jump in the theory, or misplace one.
+_LEAST_WITHIN, _LEAST_AT_A_CREASE = 30, 160
 
 
 @dataclass(frozen=True)
 class _Memory:
-    """The `model` of the whole vector, any `projection` in use, and the best misfit so far."""
+    """The `model` of the whole vector, any `projection` in use, and the best misfit so far.
+
+    `has_stalled` says that a round has left `log_error`, the error of ln L, about as large.
+    """
 
     model: VectorModel
     projection: Array | None
     least_misfit: float
+    log_error: float
+    has_stalled: bool
+    is_blurred: bool
 
 
 class DeclaredLearner(Learner):
@@ -41,6 +63,7 @@ class DeclaredLearner(Learner):
         super().__init__(problem, settings)
         assert problem.declared
         self._law, self._noise = problem.declared, problem.declared.gaussian
+        self._reach = _FARTHEST_TESTED * (len(problem.prior) + 4)  # in ln L
 
     def fit(self, data: Simulations, focus: Focus | None, rng: np.random.Generator) -> Learned:
         prior, whole = self.problem.prior, self._noise.whiten(data.theory)
@@ -50,24 +73,51 @@ class DeclaredLearner(Learner):
         if projection is not None:
             vectors, observation = whole @ projection.T, projection @ observation
         misfits = np.sum((vectors - observation) ** 2, axis=1) / 2 - corrections(data)
-        remoteness = (misfits - misfits.min()) * (self.settings.mode != "amortised")
-        model = kept = fit_vector_model(prior, data.theta, vectors, remoteness, earlier, scores)
+        # No point near the posterior may be let go of, or the model could put rows where it lies.
+        remoteness = (misfits - misfits.min() - self._reach).clip(0)
+        remoteness *= self.settings.mode != "amortised"
+        model = kept = fit_vector_model(
+            prior,
+            data.theta,
+            vectors,
+            remoteness,
+            earlier,
+            scores,
+            may_crease=bool(focus and focus.memory.has_stalled),
+        )
         if projection is not None and not self.summariser.derivatives:
             kept = fit_vector_model(prior, data.theta, whole, remoteness, earlier)  # for the slopes
 
         nearest = nearest_rows(misfits, len(prior))
         errors = model.process.held_out_residuals[nearest]
         left_out = (vectors[nearest] - observation) @ model.directions.T - errors
-        log_errors = np.sum(errors * (left_out + errors / 2), axis=1)
+        log_error = 1.25 * float(np.abs(np.sum(errors * (left_out + errors / 2), axis=1)).mean())
+        blur = (
+            _blur(errors, model.process.nonlinear_axes) if self.settings.mode == "active" else None
+        )
+        has_stalled = blur is None and log_error > max(
+            _TOLERATED_ERROR / 2, 0.6 * focus.memory.log_error if focus else np.inf
+        )
+        roughness = self._roughness(model, data, vectors - observation, observation)
+        if roughness > _TOLERATED_ERROR / 2:  # the fit averages it away
+            excess = max(log_error**2 - 2 * roughness**2, 0.0)
+            smooth_error = float(np.sqrt(excess + roughness**2 / len(nearest)))
+        else:
+            smooth_error, roughness = log_error, 0.0
         is_whole = projection is None
+        least = _LEAST_WITHIN * (self.settings.simulations is None)
+        least = _LEAST_AT_A_CREASE if model.process.kernel.creases else least
         return Learned(
-            self._likelihood(model, observation, projection),
-            _Memory(kept, projection, float(misfits.min())),
-            float(np.median(np.sum(errors**2, axis=1))),
+            self._likelihood(model, observation, projection, blur),
+            _Memory(
+                kept, projection, float(misfits.min()), log_error, has_stalled, blur is not None
+            ),
             held_mismatch=self._law.excess(vectors - observation) if is_whole else 0.0,
             normalised_for="data" if is_whole else None,
-            log_error=float(np.sqrt(np.mean(log_errors**2))),
+            log_error=smooth_error,
             vector_model=model if is_whole else None,
+            is_covered=self.settings.mode != "active" or np.sum(remoteness == 0) >= least,
+            figures={"roughness": roughness} if roughness else {},
         )
 
     def surprise(self, learned: Learned, fresh: Simulations, rng: np.random.Generator) -> float:
@@ -76,8 +126,47 @@ class DeclaredLearner(Learner):
         white = white if memory.projection is None else white @ memory.projection.T
         halves = np.sum(white**2, axis=1) / 2
         errors = halves - excess + learned.likelihood(fresh.theta)
-        depths = halves - corrections(fresh) - memory.least_misfit
-        return _error_at_posterior(errors, depths, len(self.problem.prior)) / _TOLERATED_ERROR
+        # A point counts if either the pipeline or the model puts it near the posterior.
+        depths = halves - errors.clip(0) - corrections(fresh) - memory.least_misfit
+        allowed = np.hypot(_TOLERATED_ERROR, 1.4 * learned.figures.get("roughness", 0.0))
+        return _error_at_posterior(errors, depths, len(self.problem.prior)) / allowed
+
+    def doubt(
+        self,
+        learned: Learned,
+        data: Simulations,
+        attempts: Attempts,
+        posterior: Array,
+        rng: np.random.Generator,
+    ) -> tuple[str, Array]:
+        leads, is_urgent = posterior[:0], False
+        if self.settings.mode == "active" and learned.vector_model:
+            model, observation = learned.vector_model, self._noise.whiten(self.problem.observation)
+            local = replace(model, centre=model.centre - observation)
+            search = ModeSearch(
+                local, data, self._noise.whiten(data.theory) - observation, attempts
+            )
+            leads, is_urgent = search.leads(posterior, rng)
+        if learned.memory.is_blurred:
+            return "the model's own error still widens the posterior", leads
+        return "a possible further mode is unexplored" * is_urgent, leads
+
+    def parents_of_twins(self, learned: Learned, data: Simulations) -> Array:
+        """Once, when more points have stopped helping, the pipeline's roughness is measured."""
+        is_due = learned.memory.has_stalled and np.sum(data.purpose == TWINS) < _TWINS
+        return data.theta[np.argsort(-learned.likelihood(data.theta))[: _TWINS * is_due]]
+
+    def _roughness(
+        self, model: VectorModel, data: Simulations, residuals: Array, observation: Array
+    ) -> float:
+        """The scatter of ln L that no smooth model can follow, from points and their twins."""
+        twins = np.flatnonzero(data.purpose == TWINS)
+        if len(twins) < 3:
+            return 0.0
+        parents = nearest_other(data.theta, data.purpose == TWINS, data.theta[twins])
+        expected = model(data.theta[twins]) - model(data.theta[parents])
+        jitter = residuals[twins] - residuals[parents] - expected
+        return float(np.sqrt(np.median(np.sum((jitter * residuals[twins]) ** 2, axis=1)) / 2))
 
     def _scores(self, focus: Focus | None) -> tuple[Array | None, Array | None]:
         """Orthonormal rows in whitened space: to lead the others, or else to be the only ones."""
@@ -96,23 +185,30 @@ class DeclaredLearner(Learner):
         return None, summary.weights @ noise.colour(np.eye(noise.size)).T
 
     def _likelihood(
-        self, model: VectorModel, observation: Array, projection: Array | None
+        self, model: VectorModel, observation: Array, projection: Array | None, blur: Array | None
     ) -> Likelihood:
         """`observation` is whitened and, like the `model`, within any `projection`."""
         problem, noise = self.problem, self._noise
-        if self._law.tails and projection is None:
+        if self._law.tails and projection is None and blur is None:
             whitening = noise.weights_for(np.eye(noise.size))
             summary = LinearSummary(whitening, problem.observation, observation)
             return Likelihood(summary, StudentDensity(model, self._law.tails), observation)
         rows = model.directions if projection is None else model.directions @ projection
-        offset = observation - model.centre
+        offset, process = observation - model.centre, model.process
         inside = model.directions @ offset
-        return Likelihood(
-            LinearSummary(noise.weights_for(rows), problem.observation, inside),
-            GaussianDensity(problem.prior, model.process),
-            inside,
-            float(inside @ inside - offset @ offset) / 2,
-        )
+        outside = float(inside @ inside - offset @ offset) / 2
+        if blur is not None:
+            rows, inside, process = blur.T @ rows, inside @ blur, process.times(blur)
+        summary = LinearSummary(noise.weights_for(rows), problem.observation, inside)
+        return Likelihood(summary, GaussianDensity(problem.prior, process), inside, outside)
+
+
+def _blur(errors: Array, axes: Array) -> Array | None:
+    """Columns that whiten the noise and the model's `errors` together. None if those are small."""
+    variances = np.mean((errors @ axes) ** 2, axis=0)
+    if variances.max() < _LEAST_BLUR:
+        return None
+    return axes / np.sqrt(1 + _BLUR_SHARE * (variances + _UNSEEN_ERROR * variances.mean()))
 
 
 def _error_at_posterior(errors: Array, depths: Array, parameters: int) -> float:

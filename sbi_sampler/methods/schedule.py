@@ -18,7 +18,8 @@ class Schedule:
     """A hypercube of `first` points, then rounds of `growth` times the total, or `least_round`.
 
     A run has settled once a round changes the log-likelihood over the posterior by less than
-    `tolerance`. `reserve` simulations are kept from the hypercube for derivatives.
+    `tolerance`, where no point counts for more than `most_change`. `reserve` simulations are kept
+    from the hypercube for derivatives.
     """
 
     least: int
@@ -30,6 +31,7 @@ class Schedule:
     tolerance: float
     reserve: int = 0
     tempering: Tempering = _TEMPERING
+    most_change: float = 3.0
 
     def budget(self, settings: Settings) -> int:
         return settings.simulations or (self.cap if settings.mode == "active" else self.batch)
@@ -40,10 +42,11 @@ class Schedule:
         if settings.mode != "active":
             return remaining
         # A generous budget goes into larger rounds, which keep more workers busy, and not more.
-        share = (settings.simulations or 0) // 8
+        share, wanted = (settings.simulations or 0) // 8, settings.round_size or 0
         if number == 0:
-            return min(remaining, max(self.least, min(max(self.first, share), remaining // 4)))
-        size = max(self.least_round, round(self.growth * done), share * (self.growth > 0))
+            usual = min(max(self.first, share), remaining // 4)
+            return min(remaining, max(min(self.least, self.first), usual, wanted))
+        size = max(self.least_round, round(self.growth * done), share * (self.growth > 0), wanted)
         return remaining if remaining < 1.4 * size else size  # a stub of a round would test nothing
 
 
@@ -53,7 +56,8 @@ def usual_schedule(problem: Problem, reserve: int, *, has_networks: bool = False
     draws = problem.noise.count if isinstance(problem.noise, SimulatedNoise) else math.inf
     if draws == math.inf and not has_networks:
         least = fewest_simulations(count)
-        return Schedule(least, 5 * size, 3 * size, 0.3, 60 * size, 200 * size, 0.15, reserve)
+        first, batch, cap = count + 8, 60 * size, 200 * size
+        return Schedule(least, first, 2 * size, 0.25, batch, cap, 0.15, reserve, most_change=1.0)
     # An error that is spread over fewer parameters shows more in each.
     strictness = min(max(count / 12, 0.25), 1.0) ** 0.5
     if draws < 8:

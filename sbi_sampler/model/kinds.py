@@ -1,4 +1,4 @@
-"""Saved models. Every later release must open them, so a kind's name and fields never change."""
+"""Saved models. Every later release must open them, so kinds only gain fields, with defaults."""
 
 from sbi_sampler.estimators.densities.declared import GaussianDensity, StudentDensity
 from sbi_sampler.estimators.densities.density import Likelihood

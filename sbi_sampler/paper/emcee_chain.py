@@ -17,6 +17,7 @@ from sbi_sampler.core.seeds import derive_seed
 from sbi_sampler.core.storage.archive import Archive
 from sbi_sampler.core.storage.files import replacing
 from sbi_sampler.cosmosis import sampler
+from sbi_sampler.cosmosis.pipeline.home import home_of
 from sbi_sampler.paper.columns import Table
 from sbi_sampler.paper.cost import Cost
 from sbi_sampler.paper.study import Study
@@ -148,7 +149,8 @@ class EmceeChain:
         command += ["--smp", str(study.processes)] * (study.processes > 1)
         record.parent.mkdir(parents=True, exist_ok=True)
         with record.open("a") as output:
-            status = subprocess.run(command, stdout=output, stderr=output, check=False).returncode
+            home = home_of(study.pipeline.options)
+            status = subprocess.call(command, stdout=output, stderr=output, cwd=home)
         if status:
             raise SbiError(f"emcee ended with status {status}. See {record}.")
 

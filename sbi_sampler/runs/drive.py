@@ -1,4 +1,4 @@
-"""The one loop under every run: journal each batch, run what is missing, journal each outcome."""
+"""The one loop under every run: run each batch that is planned, and journal its outcomes."""
 
 import logging
 import math
@@ -54,9 +54,7 @@ def drive[T](
             batch = next(plan)
         except StopIteration as end:
             return end.value
-        if (batch.round, batch.purpose) not in store.batches:
-            store.add_batch(batch)
-        if missing := [r for r in batch.requests if r.index not in store.outcomes]:
+        if missing := [r for r in store.unfinished() if r.index not in store.outcomes]:
             if executor is None:
                 return None
             run_and_store(store, executor, missing, f"round {batch.round + 1}")

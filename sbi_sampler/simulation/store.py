@@ -19,7 +19,7 @@ from sbi_sampler.core.errors import SbiError, names_a_set_up_error
 from sbi_sampler.core.storage.files import replacing, unused_path, write_error
 from sbi_sampler.simulation.journal import JournalWriter, read_records
 from sbi_sampler.simulation.records import Batch, Outcome, Request
-from sbi_sampler.simulation.table import DESIGN, MATCHED, Simulations
+from sbi_sampler.simulation.table import MATCHED, Attempts, Simulations
 
 FORMAT_VERSION = 1
 MANIFEST, ARRAYS, JOURNAL = "manifest.json", "arrays.npz", "simulations.journal"
@@ -97,6 +97,8 @@ class Store:
         rows = [row for row in self.finished(batches) if row[2].failure is None]
         if not rows:
             raise self.nothing_works()
+        if rows[0][2].draws is None:  # a repeat would tell the model that nothing is rough
+            rows = list({row[1].theta.tobytes(): row for row in rows}.values())
 
         def column(name: str) -> Array:
             values = [getattr(outcome, name) for _, _, outcome in rows]
@@ -105,15 +107,17 @@ class Store:
         return Simulations(
             indices=np.array([request.index for _, request, _ in rows]),
             theta=np.array([request.theta for _, request, _ in rows]),
-            is_random=np.array([batch.purpose == DESIGN for batch, _, _ in rows]),
+            purpose=np.array([batch.purpose for batch, _, _ in rows]),
             **{name: column(name) for name in (*_OUTCOME_ARRAYS, "other_terms", "mismatch")},
         )
 
-    def attempts(self, batches: Iterable[Batch] | None = None) -> tuple[Array, Array]:
-        """Where the model was tried, and whether it worked."""
+    def attempts(self, batches: Iterable[Batch] | None = None) -> Attempts:
         rows = self.finished(batches)
-        worked = np.array([outcome.failure is None for _, _, outcome in rows], bool)
-        return np.array([request.theta for _, request, _ in rows]), worked
+        return Attempts(
+            np.array([request.theta for _, request, _ in rows]),
+            np.array([outcome.failure is None for _, _, outcome in rows], bool),
+            np.array([batch.purpose for batch, _, _ in rows]),
+        )
 
     def failures(self) -> Counter[str]:
         return Counter(o.failure for o in self.outcomes.values() if o.failure is not None)

@@ -1,12 +1,14 @@
 """The table of simulations that every method learns from."""
 
 from dataclasses import dataclass, fields
+from typing import NamedTuple
 
 import numpy as np
+from scipy import spatial
 
 from sbi_sampler.core.arrays import Array
 
-PROBE, DESIGN, MATCHED = "probe", "design", "matched"
+PROBE, DESIGN, MATCHED, LEADS, TWINS = "probe", "design", "matched", "leads", "twins"
 
 
 _NEGLIGIBLE = 0.01
@@ -14,10 +16,7 @@ _NEGLIGIBLE = 0.01
 
 @dataclass(frozen=True)
 class Simulations:
-    """Successful simulations, one a row. A vector that the simulator lacks has no columns.
-
-    `is_random` marks those that a round drew, as against those placed for a probe or a derivative.
-    """
+    """Successful simulations, one a row. A vector that the simulator lacks has no columns."""
 
     indices: Array
     theta: Array
@@ -26,13 +25,32 @@ class Simulations:
     derived: Array
     other_terms: Array
     mismatch: Array
-    is_random: Array
+    purpose: Array
+
+    @property
+    def is_random(self) -> Array:
+        """Those that a round drew, and that were not placed for some other purpose."""
+        return self.purpose == DESIGN
 
     def __len__(self) -> int:
         return len(self.indices)
 
     def take(self, rows: Array | slice) -> Simulations:
         return Simulations(*(getattr(self, field.name)[rows] for field in fields(self)))
+
+
+class Attempts(NamedTuple):
+    """Where the model was tried, and whether it worked."""
+
+    theta: Array
+    worked: Array
+    purpose: Array
+
+
+def nearest_other(theta: Array, chosen: Array, typical: Array) -> Array:
+    """For each `chosen` row, the nearest of the others, in units of the spread of `typical`."""
+    x, others = theta / typical.std(axis=0).clip(1e-300), np.flatnonzero(~chosen)
+    return others[spatial.distance.cdist(x[chosen], x[others]).argmin(axis=1)]
 
 
 def nearest_rows(remoteness: Array, parameters: int) -> Array:

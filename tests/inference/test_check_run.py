@@ -149,3 +149,24 @@ def test_an_undertrained_run_is_flagged():
     posterior = black_box(observed(0), simulations=150)
     assert "convergence" in failed(posterior)
     assert not posterior.trusted
+
+
+def test_a_run_carries_on_after_a_check_that_more_simulations_can_mend(monkeypatch):
+    healthy, conclude, ends = declared(observed(0)), rounds.conclude, []
+
+    def failing_at_first(*arguments):
+        ends.append(posterior := conclude(*arguments))
+        *checks, exact = posterior.diagnostics.checks
+        checks = [*checks, replace(exact, passed=len(ends) > 1)]
+        return replace(posterior, diagnostics=replace(posterior.diagnostics, checks=checks))
+
+    monkeypatch.setattr(rounds, "conclude", failing_at_first)
+    posterior = declared(observed(0))
+    assert posterior.trusted
+    assert [end.simulations for end in ends] == [healthy.simulations, 2 * healthy.simulations]
+
+
+def test_a_poor_fit_ends_the_run_since_no_simulation_could_mend_it():
+    posterior = declared(observed(0) + 0.8 * (POSITION < 0.5))
+    assert failed(posterior) == {"fit"}
+    assert posterior.simulations < 150

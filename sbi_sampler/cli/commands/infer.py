@@ -62,7 +62,7 @@ def run(args: argparse.Namespace) -> int:
     problem = stored_problem(store).without_declared_draws()
     problem = with_narrower_prior(problem, args.limit, args.gaussian)
     keep = data_changes.kept_points(len(problem.observation), args.keep, args.drop, args.mask)
-    theta, worked = store.attempts()
+    theta, worked, _ = store.attempts()
     if not worked.any():
         raise SbiError(f"{store.folder} holds no simulation that worked.")
     outcomes = [Redaction(private=False, blind=blind)(row[2]) for row in store.finished()]

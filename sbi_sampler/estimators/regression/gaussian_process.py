@@ -12,14 +12,14 @@ import numpy as np
 from scipy import linalg
 
 from sbi_sampler.core.arrays import Array, Tensor, namespace_of
-from sbi_sampler.core.linalg import linear_residuals
 from sbi_sampler.core.storage.archive import unsaved
-from sbi_sampler.estimators.regression.kernel import Kernel, tune_kernel
+from sbi_sampler.estimators.regression.kernel import Kernel, Tuner
 
 _MOST_CENTRES = {False: 800, True: 400}  # by whether the outputs are noisy
 _MOST_TUNING_POINTS = {False: 450, True: 600}
 _TUNING_OUTPUTS = {False: 8, True: 3}
 _SIGNAL_TO_NOISE_GRID = np.exp(np.arange(-12.0, 30.0, 0.25))
+_LEAST_GROWTH = 1e-3
 _PREDICTION_CHUNK = 256  # keeps the kernel matrix in cache
 
 
@@ -28,6 +28,7 @@ class GaussianProcess:
     """`held_out_residuals` are each point's error when it is left out of the fit.
 
     `noise_residuals` are the same less the model's own error, so they scatter as the noise does.
+    With `bends`, it is a process in the `bent` coordinates.
     """
 
     kernel: Kernel
@@ -35,12 +36,13 @@ class GaussianProcess:
     centres: Array
     coefficients: Array
     linear_coefficients: Array
+    bends: Array | None = None
     held_out_residuals: Array = unsaved()
     noise_residuals: Array = unsaved()
     nonlinear_axes: Array = unsaved()
 
     def __call__(self, x: Tensor) -> Tensor:
-        xp, x, count = namespace_of(x), x - self.origin, max(x.shape[0], 1)
+        xp, x, count = namespace_of(x), self.local(x), max(x.shape[0], 1)
         size = _PREDICTION_CHUNK if xp is np else count
         smooth = [
             self.kernel(x[start : start + size], self.centres) @ self.coefficients
@@ -48,6 +50,24 @@ class GaussianProcess:
         ]
         intercept, slopes = self.linear_coefficients[0], self.linear_coefficients[1:]
         return xp.concatenate(smooth, 0) + (x @ slopes + intercept)
+
+    def local(self, x: Tensor) -> Tensor:
+        """The coordinates that the kernel sees."""
+        return bent(x, self.bends) - self.origin
+
+    def times(self, matrix: Array) -> GaussianProcess:
+        """The process whose outputs are these, multiplied by `matrix`."""
+        smooth, linear = self.coefficients @ matrix, self.linear_coefficients @ matrix
+        return GaussianProcess(self.kernel, self.origin, self.centres, smooth, linear, self.bends)
+
+
+def bent(x: Tensor, bends: Array | None) -> Tensor:
+    """ln(1 + b x) / b for each bend b that is not zero, and a line where that would fail."""
+    if bends is None:
+        return x
+    xp, growth = namespace_of(x), 1 + bends * x
+    logs = xp.log(xp.maximum(growth, _LEAST_GROWTH)) + xp.minimum(growth / _LEAST_GROWTH - 1, 0.0)
+    return xp.where(bends > 0, logs / np.where(bends > 0, bends, 1.0), x)
 
 
 def fit_gaussian_process(
@@ -58,26 +78,22 @@ def fit_gaussian_process(
     noisy: bool,
     start: Kernel | None = None,
     expect_zero: bool = False,
+    may_crease: bool = False,
 ) -> GaussianProcess:
     """Tune a kernel and fit `y`, whose columns have comparable units.
 
     `remoteness` is each point's drop in log-likelihood from the peak. With `expect_zero`, `y` is a
     departure from a trusted prediction, so its linear part is kept only as far as data demand.
     """
-    initial = Kernel.initial(x, noisy=noisy)
+    initial = Kernel.initial(x, remoteness, noisy=noisy)
     rough = condition(start or initial, x, y, remoteness, noisy=noisy)
     rows = _representatives(remoteness, _MOST_TUNING_POINTS[noisy])
     targets = y[rows] @ rough.nonlinear_axes[:, : _TUNING_OUTPUTS[noisy]]
-    local = x[rows] - rough.origin
-    # The linear part is free in the fit, so it must not shape the kernel.
-    root_weights = 1 / (1 + remoteness[rows, None] / x.shape[1])
-    targets = linear_residuals(local, targets, root_weights)
-
-    starts = [start or initial]
+    tuner, starts = Tuner(x[rows] - rough.origin, targets, remoteness[rows]), [start or initial]
     if len(rows) <= 300:  # cheap enough to guard against a poor local optimum
-        width = np.sqrt(np.average(local**2, axis=0, weights=root_weights[:, 0] ** 2))
-        starts.append(Kernel(3 * initial.rates / width.clip(1e-3), initial.nugget, 1e-7))
-    kernel = tune_kernel(local, targets, remoteness[rows], starts)
+        starts.append(Kernel(initial.rates / tuner.widths, initial.nugget, 1e-6 / tuner.reach**2))
+    kernel = tuner.best(starts)
+    kernel = tuner.with_a_crease(kernel) if may_crease else kernel
     return condition(kernel, x, y, remoteness, noisy=noisy, expect_zero=expect_zero)
 
 

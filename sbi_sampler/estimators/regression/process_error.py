@@ -20,8 +20,8 @@ class ProcessError:
     def __init__(self, process: GaussianProcess, x: Array, remoteness: Array) -> None:
         rows = np.argsort(remoteness, kind="stable")
         rows = rows[np.linspace(0, len(x) - 1, min(len(x), _MOST_POINTS)).round().astype(int)]
-        self._kernel, self._origin = process.kernel, process.origin
-        self._points = points = x[rows] - process.origin
+        self._kernel, self._local = process.kernel, process.local
+        self._points = points = process.local(x[rows])
         noise = self._noise(remoteness[rows]) + _JITTER
         factor = linalg.cholesky(self._kernel(points, points) + np.diag(noise), lower=True)
         self._whitening = linalg.solve_triangular(factor, np.eye(len(points)), lower=True).T
@@ -37,10 +37,10 @@ class ProcessError:
         self.covariance = white.T @ white / max(freedom, 1.0)
 
     def variance(self, x: Tensor, remoteness: Tensor) -> Tensor:
-        xp, x = namespace_of(x), x - self._origin
+        xp, x = namespace_of(x), self._local(x)
         white = self._kernel(x, self._points) @ self._whitening
         trend = x @ self._to_linear[1:] + self._to_linear[0] - white @ self._linear
-        unexplained = xp.maximum(1 - xp.sum(white * white, 1), 0.0)
+        unexplained = xp.maximum(self._kernel.variance - xp.sum(white * white, 1), 0.0)
         return unexplained + xp.sum(trend * trend, 1) + self._noise(remoteness)
 
     def _noise(self, remoteness: Tensor) -> Tensor:
