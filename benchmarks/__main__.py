@@ -9,6 +9,7 @@ NAMES = (
     "accuracy",
     "side_by_side",
     "kids",
+    "problems",
     "diagnostics",
     "estimators",
     "combination",

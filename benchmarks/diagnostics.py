@@ -15,7 +15,7 @@ from sbi_sampler.checks.calibration import Calibration
 from sbi_sampler.core.linalg import symmetric_power
 from sbi_sampler.core.target import BatchFunction
 from sbi_sampler.estimators.densities.density import Density
-from sbi_sampler.inference import finish as conclusion
+from sbi_sampler.inference import finish
 from sbi_sampler.inference.check_calibration import calibrate, mock_posteriors
 from sbi_sampler.inference.check_run import Findings, diagnose
 from sbi_sampler.inference.posterior import Posterior
@@ -48,9 +48,9 @@ def evidence() -> Iterator[bool]:
 
 @dataclass(frozen=True)
 class Run:
-    posterior: Posterior
     problem: Problem
     findings: Findings
+    posterior: Posterior | None = None
 
 
 def standin_run(seed: int, kind: str, systematic: float = 0.0, **options) -> Run:
@@ -81,9 +81,9 @@ def standin_run(seed: int, kind: str, systematic: float = 0.0, **options) -> Run
         data = theory(truth)[0] + np.linalg.cholesky(covariance) @ rng.standard_normal(270)
         data[:135] += systematic
         options |= {"covariance": covariance, "noise_draws": 1 if kind == "one draw" else None}
-    with mock.patch.object(conclusion, "diagnose", wraps=diagnose) as spy:
+    with mock.patch.object(finish, "diagnose", wraps=diagnose) as spy:
         posterior = infer(prior, simulator, data, seed=seed, **options)
-    return Run(posterior, *spy.call_args.args[:2])
+    return Run(*spy.call_args.args[:2], posterior)
 
 
 def spoiled_calibration(run: Run, seed: int) -> dict[str, bool]:
@@ -118,7 +118,7 @@ class Tilted:
 
 def spoiled_verdict(run: Run, seed: int) -> dict[str, bool]:
     """Whether any check flags the least change to the likelihood that would give each fault."""
-    findings, samples = run.findings, run.posterior.samples
+    findings, samples = run.findings, run.findings.final.posterior.theta
     centre, index = samples.mean(axis=0), seed % samples.shape[1]
     whitening = symmetric_power(np.cov(samples.T), -0.5)
     tilts = {

@@ -91,7 +91,7 @@ def width_error():
     return largest
 
 
-@pytest.fixture
+@pytest.fixture(autouse=True)
 def console_kept():
     """A command takes the package's logger over."""
     logger = logging.getLogger("sbi_sampler")

@@ -13,12 +13,12 @@ import pytest
 COSMOSIS = [sys.executable, str(Path(sys.executable).with_name("cosmosis"))]
 
 
-def run(folder, *arguments, **environment):
+def run(folder, *arguments, statuses=(0,), **environment):
     command = [*COSMOSIS, *map(str, arguments)]
     result = subprocess.run(
         command, cwd=folder, env=os.environ | environment, capture_output=True, text=True
     )
-    assert result.returncode == 0, result.stdout + result.stderr
+    assert result.returncode in statuses, result.stdout + result.stderr
     return result.stdout + result.stderr
 
 
@@ -48,7 +48,8 @@ def test_the_stand_in_against_its_exact_posterior(case, options, most, shared, p
     swap = ["runtime.sampler=sbi", "runtime.import_samplers=sbi_sampler/cosmosis/plugin.py"]
     swap.append("sbi.report=F")
     arguments = [standin / "gaussian.ini", "-p", *swap, f"standin.case={exact}", *options]
-    run(project, *arguments, STANDIN=str(standin), PYTHONDONTWRITEBYTECODE="1")
+    environment = {"STANDIN": str(standin), "PYTHONDONTWRITEBYTECODE": "1"}
+    run(project, *arguments, statuses=(0, 3), **environment)
     scorer = [sys.executable, "-B", standin / "score.py", chain, exact]
     score = json.loads(subprocess.check_output(scorer, env=os.environ | {"OMP_NUM_THREADS": "1"}))
     assert score["rows"] == 5000
@@ -56,6 +57,8 @@ def test_the_stand_in_against_its_exact_posterior(case, options, most, shared, p
     if "sbi.noise_draws=1" not in options:
         assert abs(score["s8_shift_sigma"]) < 0.1
         assert abs(score["s8_width_ratio"] - 1) < 0.05
+    else:  # that budget is for accuracy, and the verdict may want a further round
+        run(project, *arguments, "sbi.simulations=auto", **environment)
     header = dict(re.findall(r"^#(\w+)=(.*)", chain.read_text(), re.MULTILINE))
     assert float(header["log_z"]) == pytest.approx(np.load(exact)["log_evidence"], abs=0.2)
     assert header["trusted"] == header["converged"] == "True", header["verdict"]
@@ -73,6 +76,7 @@ def test_real_kids_data_through_camb(shared, project):
         2,
         "-p",
         "sbi.simulations=150",
+        statuses=(0, 3),
         KIDS_DATA_DIR=data,
     )
     found = columns(project / "output" / "kids1000.txt")

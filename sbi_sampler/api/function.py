@@ -25,7 +25,10 @@ _NAME = "simulator"
 
 @dataclass(frozen=True)
 class Vectors:
-    """They have `size` points. With a `gaussian` they are noise-free, and it gives the `draws`."""
+    """They have `size` points. With a `gaussian` they are noise-free, and it gives the `draws`.
+
+    With no points, the function gives ln L.
+    """
 
     size: int
     gaussian: GaussianNoise | None
@@ -33,6 +36,10 @@ class Vectors:
 
     def outcome(self, vector: Any, rng: np.random.Generator) -> Outcome:
         vector, noise = unmasked(vector).ravel(), self.gaussian
+        if not self.size:
+            if len(vector) != 1:
+                raise SbiError(f"With no observation, ln L must be one number, not {len(vector)}.")
+            return Outcome(np.empty(0), other_terms=float(vector[0])).checked()
         if len(vector) != self.size:
             if np.isnan(vector).all() and len(vector):
                 return Outcome(failure="the data vector is not finite")
@@ -53,6 +60,7 @@ class Vectors:
             arrays["covariance_0"] = self.gaussian.covariance
             part = Part(_NAME, self.size, 0, theory=keys)
             agreement = asdict(Agreement(0, 0.0, is_constant=True, covariance_varies=False))
+        layout = Layout((part,), (), draws=self.draws) if self.size else Layout((), (_NAME,))
         record = prior_to_record(prior)
         labels = {
             "the prior": record,
@@ -63,8 +71,8 @@ class Vectors:
             "prior": record,
             "modules": [_NAME],
             "derived": [],
-            "layout": Layout((part,), (), draws=self.draws).to_json(),
-            "agreements": [agreement],
+            "layout": layout.to_json(),
+            "agreements": [agreement] * len(layout.parts),
             "other_evaluations": 0,
             "truth": {},
             "fingerprint": {label: digest(value) for label, value in labels.items()},

@@ -63,6 +63,7 @@ def infer(
         Or existing simulations, as arrays ``(theta, vectors)`` of shapes (m, d) and (m, n).
     observation
         The data, of shape (n,), in the simulator's units, with no NaN and no masked point.
+        With None, the function returns only the log-likelihood, which needs more simulations.
     covariance
         Of shape (n, n), in those units squared. If it is given, the simulator's vectors are
         noise-free and the noise is this Gaussian, which needs far fewer simulations.
@@ -80,8 +81,8 @@ def infer(
     **options
         Those of the ``[sbi]`` section that need no pipeline. The usual ones are `seed` (0),
         `simulations` (by default the run stops by itself), `samples` (6000 rows), `method`
-        ("nle"), `time_limit` (seconds for one simulation), `report` (True, with a `folder`) and
-        `blind` (False), which hides all that the function prints.
+        ("nle"), `verify` (draws to reweight to the exact likelihood), `time_limit` (seconds for one
+        simulation), `report` (True, with a `folder`) and `blind`, which hides all that is printed.
 
     Returns
     -------
@@ -109,7 +110,9 @@ def infer(
             f"`workers` must be a whole number from 1 to {_MOST_WORKERS}, not {workers}. "
             "An MPI communicator goes in `comm`."
         )
-    observation = unmasked(observation).ravel()
+    if observation is not None and not np.size(observation):
+        raise SbiError("The observation is empty.")
+    observation = np.empty(0) if observation is None else unmasked(observation).ravel()
     size, is_declared = len(observation), covariance is not None
     vectors = Vectors(
         size,

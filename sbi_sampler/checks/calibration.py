@@ -14,8 +14,9 @@ NAME = "calibration"
 
 # A fault must be both beyond chance and large enough to matter.
 _CHANCE = 0.002  # for each kind of fault
-_MOST_SHIFT = 0.3
-_MOST_WIDTH_FACTOR, _MOST_COMMON_WIDTH_FACTOR = 1.3, 1.12
+# The mocks' narrow prior hides about a third of a shift, or of an error in a width.
+_MOST_SHIFT = 0.25
+_MOST_WIDTH_FACTOR, _MOST_COMMON_WIDTH_FACTOR = 1.3, 1.09
 _MOST_COVERAGE_ERROR, _MOST_TARP_ERROR = 0.2, 0.12
 _LEAST_EFFECTIVE_DRAWS = 4.0
 

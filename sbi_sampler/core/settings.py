@@ -8,6 +8,7 @@ from sbi_sampler.core.errors import SbiError
 from sbi_sampler.core.options import require_known
 
 MOST_SIMULATIONS = 1_000_000
+_LEAST_VERIFIED = 20
 _TRUTH_VALUES = {
     "t": True,
     "true": True,
@@ -50,6 +51,7 @@ class Settings:
     nuisance: str = _choice("harden", "truncate")
     device: str = _choice("auto", "cpu", "gpu")
     samples: int = _number(6000, int, 100, 1_000_000)
+    verify: int = _number(0, int, 0, MOST_SIMULATIONS)
     time_limit: float | None = optional_seconds()
     stage: str = _choice("all", "simulate", "train")
     blind: bool = option(False)
@@ -70,6 +72,11 @@ class Settings:
                 object.__setattr__(self, setting.name, rules["kind"](value))
         if not isinstance(self.parameters, str):
             raise SbiError("`parameters` must be one string of names, with spaces between them.")
+        if self.verify and not _LEAST_VERIFIED <= self.verify <= self.samples:
+            raise SbiError(
+                f"`verify` must be 0, or from {_LEAST_VERIFIED} to `samples` ({self.samples:,}), "
+                f"not {self.verify}."
+            )
         if self.method == "paper" and self.noise_draws not in (None, 1):
             raise SbiError("method = paper takes one draw per simulation; remove `noise_draws`.")
 

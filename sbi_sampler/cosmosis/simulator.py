@@ -187,7 +187,7 @@ class PipelineSimulator:
             mismatch += log_likelihood - reader.log_gaussian(reading)
         theories = [t for part in layout.parts if (t := readings[part].theory) is not None]
         return Outcome(
-            theory=np.concatenate(theories) if layout.has_theory else None,
+            theory=np.concatenate([np.empty(0), *theories]) if layout.has_theory else None,
             draws=np.hstack(draws) if layout.draws else None,
             derived=running.extra_outputs(self._pipeline, block)[: self._columns],
             other_terms=sum_of_terms(block, layout.other_terms),

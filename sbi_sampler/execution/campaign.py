@@ -21,17 +21,15 @@ class Campaign:
         self.seen = [batch for batch in store.batches.values() if batch.purpose == PROBE]
 
     @property
-    def spent(self) -> int:
-        return self.store.next_index + self.store.manifest.get("other_evaluations", 0)
-
-    @property
     def spent_so_far(self) -> int:
         """Less the batches that a resumed run has yet to come to."""
-        return self.spent - self.store.next_index + sum(len(b.requests) for b in self.seen)
+        return self.store.manifest.get("other_evaluations", 0) + sum(
+            len(b.requests) for b in self.seen
+        )
 
     @property
     def remaining(self) -> int:
-        return max(self._budget - self.spent, 0)
+        return max(self._budget - self.store.spent, 0)
 
     def is_planned(self, round_number: int, purpose: str) -> bool:
         return (round_number, purpose) in self.store.batches

@@ -13,7 +13,8 @@ from sbi_sampler.simulation.problem import Problem
 from sbi_sampler.simulation.table import Simulations
 
 OBSERVATIONS = 200
-_MOST_CANDIDATES = 5000
+_MOST_OBSERVATIONS, _MOST_CANDIDATES = 600, 5000
+_RANKS = 2400  # over all parameters, for a width error of 1.5%
 
 
 def calibrate(
@@ -46,13 +47,16 @@ def mock_posteriors(
     if design is None:
         return None
 
+    count = OBSERVATIONS
+    if not problem.declared:  # no exact check will follow
+        count = min(max(_RANKS // len(prior), count), _MOST_OBSERVATIONS)
     # Where simulations are few, each gives several noise draws if it can.
-    mocks = problem.mock_observations(fresh, -(-OBSERVATIONS // len(fresh)), rng)
+    mocks = problem.mock_observations(fresh, -(-count // len(fresh)), rng)
     rows, vectors = np.repeat(np.arange(len(fresh)), mocks.shape[1]), np.concatenate(mocks)
     summaries = model.likelihood.summary(vectors)
     # A choice that looks only at the data leaves a calibrated posterior calibrated.
     distances = np.sum((summaries - model.likelihood.observed) ** 2, axis=1)
-    chosen = np.argsort(rng.random(len(rows)) if everywhere else distances)[:OBSERVATIONS]
+    chosen = np.argsort(rng.random(len(rows)) if everywhere else distances)[:count]
     rows, summaries = rows[chosen], summaries[chosen]
 
     def log_densities(observations: Array, normal: Array) -> tuple[Array, Array]:

@@ -18,11 +18,12 @@ from sbi_sampler.inference.check_calibration import OBSERVATIONS, calibrate
 from sbi_sampler.inference.check_fit import declared_fit, simulated_fit
 from sbi_sampler.inference.estimate import Estimate
 from sbi_sampler.inference.posterior import Diagnostics, Round
-from sbi_sampler.simulation.problem import Problem
+from sbi_sampler.simulation.problem import Problem, ScalarLikelihood
 from sbi_sampler.simulation.table import Simulations
 
 _MOST_DISAGREEMENT = 1.5
 _LEAST_HELD_OUT = 8
+_NO_VECTOR = "the pipeline gives no data vector"
 _ROUNDING, _LEAST_FORGIVEN = 0.1, 1.0  # in ln L
 
 
@@ -47,14 +48,19 @@ def diagnose(
     names = problem.prior.names
     departures = run.final.member_departures()
     disagreement = float(np.median(departures.std(axis=1))) if len(departures) > 1 else None
+    exact, why_no_exact = _exact(problem, run)
+    settled = _convergence(run.last_round, disagreement)
+    last = exact.check(names) if exact else Check(exact_check.NAME, None, why_no_exact)
+    if isinstance(problem.noise, ScalarLikelihood):
+        skipped = (Check(m.NAME, None, _NO_VECTOR) for m in (calibration, goodness_of_fit))
+        return Diagnostics((settled, *skipped, last), None, None, exact, None)
     calibrated, why_not = _calibration(problem, run, rng, is_amortised)
     fit = _fit(problem, run, rng)
-    exact, why_no_exact = _exact(problem, run)
     checks = (
-        _convergence(run.last_round, disagreement),
+        settled,
         calibrated.check(names) if calibrated else Check(calibration.NAME, None, why_not),
         _fit_check(problem, run, fit),
-        exact.check(names) if exact else Check(exact_check.NAME, None, why_no_exact),
+        last,
     )
     return Diagnostics(checks, calibrated, fit, exact, disagreement)
 

@@ -11,7 +11,7 @@ from sbi_sampler.core.target import Target
 from sbi_sampler.estimators.densities.density import HasMembers
 from sbi_sampler.inference.edge import Edge, learn_edge
 from sbi_sampler.methods.focus import Focus
-from sbi_sampler.methods.learner import Learned, Learner
+from sbi_sampler.methods.learner import BLURRED, Learned, Learner
 from sbi_sampler.model.model import Model
 from sbi_sampler.model.scalar_terms import fit_corrections
 from sbi_sampler.sampling import smc
@@ -84,6 +84,13 @@ class Estimate:
         change = np.nan_to_num(change - np.median(change), nan=most)
         return float(change.clip(-most, most).std())
 
+    def surprise_in_corrections(self, fresh: Simulations) -> float:
+        """At most 1 if the terms beside the data vector are predicted."""
+        if not (self.model.correction.process and np.ndim(self.learned.held_mismatch) == 0):
+            return 0.0
+        values, depths = corrections(fresh), self.focus.remoteness(fresh.theta)
+        return self.model.correction.surprise(self.model.prior, fresh.theta, values, depths)
+
     def member_departures(self) -> Array:
         """Each member's log-likelihood less the ensemble's, at points of the posterior."""
         likelihood, theta = self.model.likelihood, self.posterior.theta[:_MOST_COMPARED]
@@ -114,7 +121,9 @@ def learn_posterior(
 ) -> Estimate:
     prior, learned = learner.problem.prior, learner.fit(data, focus, rng)
     left = corrections(data) - learned.held_mismatch
-    correction = fit_corrections(prior, data.theta, left, learned.likelihood)
+    correction = fit_corrections(
+        prior, data.theta, left, learned.likelihood, may_blur=learner.settings.mode == "active"
+    )
     model = Model(prior, learned.likelihood, correction, None)
     is_local = learner.settings.mode != "amortised"
     model = replace(model, success=learn_edge(model, attempts, is_local=is_local))
@@ -130,6 +139,7 @@ def learn_posterior(
     focus = Focus(peak, model, float(model.of_data(posterior.theta).max()), learned.memory)
 
     doubt, leads = learner.doubt(learned, data, attempts, posterior.theta, rng)
+    doubt = BLURRED if correction.is_blurred else doubt
     parents = learner.parents_of_twins(learned, data)
     if model.success:
         start = smc.draw_from_prior(doubting := _doubting(model), particles, rng)

@@ -8,6 +8,7 @@ from sbi_sampler.checks.calibration import Calibration
 from sbi_sampler.checks.check import Check
 from sbi_sampler.checks.exact_check import ExactCheck
 from sbi_sampler.checks.goodness_of_fit import GoodnessOfFit
+from sbi_sampler.checks.reweighting import Reweighted
 from sbi_sampler.core.arrays import Array
 from sbi_sampler.core.target import Target
 from sbi_sampler.model.model import Model
@@ -105,6 +106,8 @@ class Posterior:
         Whether every check passed, and a sentence that says so. `diagnostics` has the figures.
     evidence
         ln Z and its error, or None if the method learns no normalised likelihood.
+    verified
+        With `verify`, the draws that the real simulator has reweighted, and the exact ln Z.
     model
         The learned likelihood, to evaluate, sample or save.
     simulations, failures, rounds
@@ -125,6 +128,7 @@ class Posterior:
     figures: Mapping[str, float]
     closing_seconds: float
     can_simulate: bool = True
+    verified: Reweighted | None = None
 
     @property
     def target(self) -> Target:

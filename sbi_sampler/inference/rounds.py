@@ -19,6 +19,7 @@ from sbi_sampler.inference.checkpoint import Checkpoint, Progress
 from sbi_sampler.inference.estimate import learn_posterior
 from sbi_sampler.inference.finish import conclude
 from sbi_sampler.inference.posterior import Posterior, Round
+from sbi_sampler.inference.verification import require_verifiable, verified
 from sbi_sampler.methods.choose import choose_learner
 from sbi_sampler.methods.focus import Focus
 from sbi_sampler.methods.schedule import require_budget
@@ -46,6 +47,7 @@ def rounds(problem: Problem, settings: Settings, store: Store, watch: Watcher) -
             problem.compression, keep=keep, nuisance=cast(Nuisance, settings.nuisance)
         )
         problem = replace(problem, compression=choices)
+    require_verifiable(problem, settings)
     return _Run(problem, settings, store).finish(watch)
 
 
@@ -56,7 +58,7 @@ class _Run:
         self._schedule = schedule = self._learner.schedule
         self._campaign = campaign = Campaign(store, settings.seed, schedule.budget(settings))
         if not campaign.is_planned(0, DESIGN):
-            needed = campaign.spent + 2 * schedule.reserve + schedule.least
+            needed = campaign.store.spent + 2 * schedule.reserve + schedule.least
             require_budget(settings, len(problem.prior), needed)
         self._checkpoint = Checkpoint(problem, settings, store)
         self._progress = self._checkpoint.load()
@@ -97,7 +99,13 @@ class _Run:
                 break
             log.info(f"carrying on, because {posterior.diagnostics.failed[0].finding}")
         for cause, count in self._store.failures().most_common(3):
-            log.warning(f"{count} of {campaign.spent} simulations failed: {cause}")
+            log.warning(f"{count} of {campaign.store.spent} simulations failed: {cause}")
+        if self._settings.verify:
+            return (
+                yield from verified(
+                    self._problem, self._settings, campaign, self._progress, posterior
+                )
+            )
         return posterior
 
     def _simulate(self, number: int) -> Plan[None]:
@@ -157,6 +165,7 @@ class _Run:
                 if len(tested := fresh.take(fresh.is_random)) > 3:
                     testing = generator(self._settings.seed, "testing", number)
                     surprise = self._learner.surprise(previous.learned, tested, testing)
+                    surprise = max(surprise, previous.surprise_in_corrections(tested))
                 # A small round moves the posterior little, however wrong it is.
                 tolerance *= min(1.0, np.sqrt(len(fresh) / len(previous.indices) / _USUAL_GROWTH))
             # Without a simulator to go and look, a model that extrapolates cannot be trusted.

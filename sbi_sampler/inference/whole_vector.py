@@ -10,7 +10,7 @@ import numpy as np
 from sbi_sampler.core.settings import Settings
 from sbi_sampler.inference.estimate import Estimate, learn_posterior
 from sbi_sampler.methods.nle_declared import DeclaredLearner
-from sbi_sampler.simulation.problem import Problem
+from sbi_sampler.simulation.problem import Problem, ScalarLikelihood
 from sbi_sampler.simulation.table import Attempts, Simulations
 
 # More would slow the fit and change nothing within the posterior.
@@ -24,7 +24,7 @@ def whole_vector_estimate(
     attempts: Attempts,
     rng: np.random.Generator,
 ) -> Estimate | None:
-    if estimate.learned.vector_model:
+    if estimate.learned.vector_model or isinstance(problem.noise, ScalarLikelihood):
         return estimate
     if (exact := problem.exact_log_likelihoods(data)) is None:
         return None

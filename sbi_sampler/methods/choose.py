@@ -11,7 +11,8 @@ from sbi_sampler.methods.linear import LinearLearner
 from sbi_sampler.methods.nle_declared import DeclaredLearner
 from sbi_sampler.methods.nle_simulated import SimulatedLearner
 from sbi_sampler.methods.paper import PaperLearner
-from sbi_sampler.simulation.problem import DeclaredNoise, Problem
+from sbi_sampler.methods.scalar import ScalarLearner, require_no_vector_needed
+from sbi_sampler.simulation.problem import DeclaredNoise, Problem, ScalarLikelihood
 
 
 def _likelihood_learner(problem: Problem, settings: Settings) -> Learner:
@@ -35,6 +36,9 @@ def require_method(settings: Settings) -> None:
 
 def choose_learner(problem: Problem, settings: Settings) -> Learner:
     require_method(settings)
+    if isinstance(problem.noise, ScalarLikelihood):
+        require_no_vector_needed(settings)
+        return ScalarLearner(problem, settings)
     if settings.method != "nle" and problem.declared and problem.declared.tails:
         raise SbiError(
             f"The likelihood is a Student-t, which method = {settings.method} would take for a "

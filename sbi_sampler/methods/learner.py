@@ -20,6 +20,8 @@ from sbi_sampler.simulation.problem import Problem
 from sbi_sampler.simulation.records import Plan
 from sbi_sampler.simulation.table import Attempts, Simulations
 
+BLURRED = "the model's own error still widens the posterior"
+
 
 @dataclass(frozen=True)
 class Learned:

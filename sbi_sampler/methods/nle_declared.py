@@ -19,22 +19,23 @@ from sbi_sampler.estimators.densities.declared import GaussianDensity, StudentDe
 from sbi_sampler.estimators.densities.density import Likelihood
 from sbi_sampler.estimators.regression.vector_model import VectorModel, fit_vector_model
 from sbi_sampler.methods.focus import Focus
-from sbi_sampler.methods.learner import Learned, Learner
+from sbi_sampler.methods.learner import BLURRED, Learned, Learner
 from sbi_sampler.methods.modes import ModeSearch
 from sbi_sampler.methods.summaries.derivatives import modelled_compression
 from sbi_sampler.simulation.compression import LinearSummary
 from sbi_sampler.simulation.problem import Problem
 from sbi_sampler.simulation.table import (
+    FARTHEST_TESTED,
     TWINS,
     Attempts,
     Simulations,
     corrections,
+    error_at_posterior,
     nearest_other,
     nearest_rows,
 )
 
 _TOLERATED_ERROR = 0.25  # in the log-likelihood of fresh simulations within the posterior
-_LEAST_TESTED, _FARTHEST_TESTED = 12, 3.0
 _LEAST_BLUR = 0.5  # the model's variance in its worst direction, in units of the noise's
 _BLUR_SHARE = 0.15  # of that variance. The rounds' tempering widens the blur further.
 _UNSEEN_ERROR = 0.1  # of the mean variance. Few points hide the error in some directions.
@@ -63,7 +64,7 @@ class DeclaredLearner(Learner):
         super().__init__(problem, settings)
         assert problem.declared
         self._law, self._noise = problem.declared, problem.declared.gaussian
-        self._reach = _FARTHEST_TESTED * (len(problem.prior) + 4)  # in ln L
+        self._reach = FARTHEST_TESTED * (len(problem.prior) + 4)  # in ln L
 
     def fit(self, data: Simulations, focus: Focus | None, rng: np.random.Generator) -> Learned:
         prior, whole = self.problem.prior, self._noise.whiten(data.theory)
@@ -129,7 +130,7 @@ class DeclaredLearner(Learner):
         # A point counts if either the pipeline or the model puts it near the posterior.
         depths = halves - errors.clip(0) - corrections(fresh) - memory.least_misfit
         allowed = np.hypot(_TOLERATED_ERROR, 1.4 * learned.figures.get("roughness", 0.0))
-        return _error_at_posterior(errors, depths, len(self.problem.prior)) / allowed
+        return error_at_posterior(errors, depths, len(self.problem.prior)) / allowed
 
     def doubt(
         self,
@@ -148,7 +149,7 @@ class DeclaredLearner(Learner):
             )
             leads, is_urgent = search.leads(posterior, rng)
         if learned.memory.is_blurred:
-            return "the model's own error still widens the posterior", leads
+            return BLURRED, leads
         return "a possible further mode is unexplored" * is_urgent, leads
 
     def parents_of_twins(self, learned: Learned, data: Simulations) -> Array:
@@ -209,15 +210,3 @@ def _blur(errors: Array, axes: Array) -> Array | None:
     if variances.max() < _LEAST_BLUR:
         return None
     return axes / np.sqrt(1 + _BLUR_SHARE * (variances + _UNSEEN_ERROR * variances.mean()))
-
-
-def _error_at_posterior(errors: Array, depths: Array, parameters: int) -> float:
-    """The scatter of `errors` among the better half of some points, `depths` below the best fit.
-
-    A hypercube has few points near the posterior, so its nearest stand in. An error of the mean
-    counts in proportion to the residual, so theirs are scaled down to the posterior's.
-    """
-    reaches = (depths / (parameters + 4)).clip(1)
-    count = max(np.sum(reaches < _FARTHEST_TESTED), _LEAST_TESTED)
-    tested = np.argsort(depths)[: min(count, (len(depths) + 1) // 2)]
-    return float(np.std(errors[tested] / np.sqrt(reaches[tested])))

@@ -1,6 +1,6 @@
 """Saved models. Every later release must open them, so kinds only gain fields, with defaults."""
 
-from sbi_sampler.estimators.densities.declared import GaussianDensity, StudentDensity
+from sbi_sampler.estimators.densities.declared import FlatDensity, GaussianDensity, StudentDensity
 from sbi_sampler.estimators.densities.density import Likelihood
 from sbi_sampler.estimators.densities.extended_summary import Discarded, ExtendedSummary
 from sbi_sampler.estimators.densities.flow_density import FlowDensity
@@ -42,6 +42,7 @@ KINDS = {
     "evidence": Evidence,
     "extended_summary": ExtendedSummary,
     "features": Features,
+    "flat_density": FlatDensity,
     "flow_density": FlowDensity,
     "gaussian_density": GaussianDensity,
     "gaussian_process": GaussianProcess,

@@ -19,7 +19,7 @@ from sbi_sampler.model.other_terms import has_other_terms, simulated_remoteness,
 from sbi_sampler.sampling.quick import quick_draws
 
 _TOLERATED_ERROR = 1.0
-_ERRORS_SUBTRACTED = 3.0
+_ERRORS_SUBTRACTED = 9.0  # far from its points, a process understates its error severalfold
 _MARGIN = 1.25
 _MOST_SIMULATED_ANCHORS = 1000
 _LEAST_STEEPNESS = 10.0
@@ -75,8 +75,15 @@ class KnownNoise:
         variance = self._mean_error.variance(x, depth * float(self._is_local))
         square = variance * xp.sum(residuals @ covariance * residuals, 1)
         if extra := self._correction_error:
-            square += extra.variance(x, depth) * extra.covariance.item()
+            square += self._correction_variance(extra, x, depth)
         return xp.sqrt(xp.maximum(square, 0.0)) + variance * (np.trace(covariance) / 2)
+
+    def _correction_variance(self, extra: ProcessError, x: Tensor, depth: Tensor) -> Tensor:
+        correction = self._model.correction
+        assert correction.process
+        slopes = correction.process(x) if correction.is_chi2 else np.ones((1, 1))
+        xp = namespace_of(slopes)
+        return extra.variance(x, depth) * xp.sum(slopes @ extra.covariance * slopes, 1)
 
 
 class LearnedNoise:
@@ -87,7 +94,7 @@ class LearnedNoise:
 
     def __init__(self, model: Model, posterior: Array) -> None:
         self._model, simulated = model, model.origin.simulated
-        levels, simulated_levels = model.likelihood(posterior), model.likelihood(simulated)
+        levels, simulated_levels = model.of_data(posterior), model.of_data(simulated)
         self._peak, self._typical = float(levels.max()), float(levels.mean())
         self._reach = max(_edge(self._peak - levels), _TOLERATED_ERROR)
         fitting = simulated[self._peak - simulated_levels < self._reach]
@@ -103,7 +110,8 @@ class LearnedNoise:
     def strain(self, theta: Tensor, likelihood: Tensor) -> Tensor:
         xp, white = namespace_of(theta), self._white(theta)
         square = xp.sum(white * white, 1) - xp.max(white @ self._anchors - self._lengths, 1)
-        return xp.maximum(square / self._gap, (self._peak - likelihood) / self._reach)
+        level = likelihood + self._model.correction(self._model.prior, theta)
+        return xp.maximum(square / self._gap, (self._peak - level) / self._reach)
 
     def error(self, theta: Array) -> Array:
         """That within the posterior, growing with the residuals, and the ensemble's scatter."""
@@ -111,7 +119,7 @@ class LearnedNoise:
         fitted_numbers = count * (count + 3) / 2  # in a Gaussian posterior
         within = np.sqrt(fitted_numbers / len(model.origin.simulated))
         within = model.evidence.log_z_error if model.evidence else within
-        variance = within**2 * (1 + (self._typical - likelihood(theta)).clip(0))
+        variance = within**2 * (1 + (self._typical - model.of_data(theta)).clip(0))
         if isinstance(density := likelihood.density, HasMembers):
             inputs = likelihood.observed[None], theta
             departures = density.member_log_probs(*inputs) - density.log_prob(*inputs)

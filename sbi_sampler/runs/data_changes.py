@@ -36,7 +36,7 @@ def kept_points(size: int, keep: Sequence[str], drop: Sequence[str], mask: Path 
         if len(values) != size:
             raise SbiError(f"{mask} has {len(values)} values, but the store has {size} points.")
         kept &= values == 1
-    if not kept.any():
+    if size and not kept.any():
         raise SbiError("The cut leaves no data points.")
     return kept
 

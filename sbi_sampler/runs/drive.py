@@ -18,7 +18,7 @@ from sbi_sampler.report.record import NUMBER
 from sbi_sampler.simulation.problem import Problem
 from sbi_sampler.simulation.records import Executor, Outcome, Plan, Request, outcomes_of
 from sbi_sampler.simulation.store import Store
-from sbi_sampler.simulation.table import DESIGN
+from sbi_sampler.simulation.table import DESIGN, VERIFY
 
 log = logging.getLogger(__name__)
 
@@ -57,7 +57,8 @@ def drive[T](
         if missing := [r for r in store.unfinished() if r.index not in store.outcomes]:
             if executor is None:
                 return None
-            run_and_store(store, executor, missing, f"round {batch.round + 1}")
+            label = VERIFY if batch.purpose.startswith(VERIFY) else f"round {batch.round + 1}"
+            run_and_store(store, executor, missing, label)
         if batch.purpose == last:
             return None
 

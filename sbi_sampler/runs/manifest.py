@@ -13,6 +13,7 @@ from sbi_sampler.simulation.problem import (
     CompressionChoices,
     DeclaredNoise,
     Problem,
+    ScalarLikelihood,
     SimulatedNoise,
 )
 from sbi_sampler.simulation.records import Request
@@ -51,9 +52,12 @@ def stored_problem(store: Store, compression: CompressionChoices | None = None) 
         if item and item.student_t
     ]
     varies = any(item.covariance_varies for item in stored_agreements(store) if item)
-    gaussian = GaussianNoise(linalg.block_diag(*known)) if len(known) == len(layout.parts) else None
+    is_known = known and len(known) == len(layout.parts)
+    gaussian = GaussianNoise(linalg.block_diag(*known)) if is_known else None
     noise: DeclaredNoise | SimulatedNoise
-    if gaussian and layout.is_declared and not (varies and layout.draws):
+    if not layout.parts:
+        noise = ScalarLikelihood()
+    elif gaussian and layout.is_declared and not (varies and layout.draws):
         law = DeclaredNoise(gaussian, tails, is_folded=varies)
         noise = SimulatedNoise(layout.draws, True, law) if layout.draws else law
     else:
@@ -98,6 +102,8 @@ def _against_likelihood(terms: str, agreement: Agreement | None) -> str:
 
 
 def _draws(layout: Layout, modules: Sequence[str]) -> str:
+    if not layout.parts:
+        return "a data vector would need fewer simulations: if there is one, name its keys in [sbi]"
     if layout.draws == 0:
         return "the Gaussian is used as it is, so only the mean is learned"
     if layout.draws == 1:

@@ -1,5 +1,7 @@
 """Gaussian noise with a known covariance."""
 
+import math
+
 import numpy as np
 from scipy import linalg
 
@@ -26,7 +28,7 @@ class GaussianNoise:
         return white @ self._factor.T
 
     def whiten(self, vectors: Array) -> Array:
-        columns = np.reshape(vectors, (-1, self.size)).T
+        columns = np.reshape(vectors, (math.prod(np.shape(vectors)[:-1]), self.size)).T
         white = linalg.solve_triangular(self._factor, columns, lower=True, check_finite=False)
         return white.T.reshape(np.shape(vectors))
 

@@ -53,6 +53,13 @@ class DeclaredNoise:
 
 
 @dataclass(frozen=True)
+class ScalarLikelihood(DeclaredNoise):
+    """The pipeline gives only ln L, so its vectors and their Gaussian have no points."""
+
+    gaussian: GaussianNoise = field(default_factory=lambda: GaussianNoise(np.empty((0, 0))))
+
+
+@dataclass(frozen=True)
 class SimulatedNoise:
     """Each simulation comes with `count` noisy vectors, and perhaps `with_theory` as well.
 

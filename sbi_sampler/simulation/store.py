@@ -19,7 +19,7 @@ from sbi_sampler.core.errors import SbiError, names_a_set_up_error
 from sbi_sampler.core.storage.files import replacing, unused_path, write_error
 from sbi_sampler.simulation.journal import JournalWriter, read_records
 from sbi_sampler.simulation.records import Batch, Outcome, Request
-from sbi_sampler.simulation.table import MATCHED, Attempts, Simulations
+from sbi_sampler.simulation.table import MATCHED, VERIFY, Attempts, Simulations
 
 FORMAT_VERSION = 1
 MANIFEST, ARRAYS, JOURNAL = "manifest.json", "arrays.npz", "simulations.journal"
@@ -71,6 +71,12 @@ class Store:
     def next_index(self) -> int:
         return max(self._planned, default=-1) + 1
 
+    @property
+    def spent(self) -> int:
+        """What counts towards `simulations`."""
+        apart = (b.requests for b in self.batches.values() if b.purpose.startswith(VERIFY))
+        return self.next_index - sum(map(len, apart)) + self.manifest.get("other_evaluations", 0)
+
     def unfinished(self, batches: Iterable[Batch] | None = None) -> list[Request]:
         """Planned simulations that have not run, or that the machine lost."""
         return [
@@ -83,11 +89,11 @@ class Store:
     def finished(
         self, batches: Iterable[Batch] | None = None
     ) -> list[tuple[Batch, Request, Outcome]]:
-        """Simulations that ran and whose noise is their own, with the model's failures."""
+        """Simulations that ran and may be learned from, with the model's failures."""
         return [
             (batch, request, outcome)
             for batch in (self.batches.values() if batches is None else batches)
-            if not batch.purpose.startswith(MATCHED)
+            if not batch.purpose.startswith((MATCHED, VERIFY))
             for request in batch.requests
             if (outcome := self.outcomes.get(request.index)) and not outcome.lost
         ]

@@ -9,8 +9,9 @@ from scipy import spatial
 from sbi_sampler.core.arrays import Array
 
 PROBE, DESIGN, MATCHED, LEADS, TWINS = "probe", "design", "matched", "leads", "twins"
+VERIFY = "verify"
 
-
+FARTHEST_TESTED, _LEAST_TESTED = 3.0, 12
 _NEGLIGIBLE = 0.01
 
 
@@ -56,6 +57,18 @@ def nearest_other(theta: Array, chosen: Array, typical: Array) -> Array:
 def nearest_rows(remoteness: Array, parameters: int) -> Array:
     """The simulations that stand for the posterior when a model's error is measured."""
     return np.argsort(remoteness)[: max(parameters, len(remoteness) // 5)]
+
+
+def error_at_posterior(errors: Array, depths: Array, parameters: int) -> float:
+    """The scatter of `errors` among the better half of some points, `depths` below the best fit.
+
+    A hypercube has few points near the posterior, so its nearest stand in. An error of the mean
+    counts in proportion to the residual, so theirs are scaled down to the posterior's.
+    """
+    reaches = (depths / (parameters + 4)).clip(1)
+    count = max(np.sum(reaches < FARTHEST_TESTED), _LEAST_TESTED)
+    tested = np.argsort(depths)[: min(count, (len(depths) + 1) // 2)]
+    return float(np.std(errors[tested] / np.sqrt(reaches[tested])))
 
 
 def corrections(data: Simulations) -> Array:

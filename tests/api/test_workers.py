@@ -108,7 +108,7 @@ def test_other_data_start_another_store(tmp_path):
     assert (tmp_path / "store.kept-1").is_dir()
 
 
-def test_the_commands_take_the_folder(tmp_path, capsys, console_kept):
+def test_the_commands_take_the_folder(tmp_path, capsys):
     with chdir(tmp_path):
         first = infer(PRIOR, line, 0.3 + X, folder="run", **OPTIONS)
         infer({"a": (-2, 2), "b": (0, 2)}, line, 0.3 + X, folder="narrow", **OPTIONS)

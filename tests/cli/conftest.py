@@ -17,7 +17,7 @@ END_OF_PRIORS_INI"""
 
 
 @pytest.fixture
-def command(capsys, console_kept):
+def command(capsys):
     """Run cosmosis-sbi in this process, for its status, output and errors."""
 
     def run(*arguments):

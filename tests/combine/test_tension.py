@@ -28,7 +28,9 @@ def first():
 
 
 def with_observation(run, observation):
-    return replace(run.model, origin=replace(run.model.origin, observation=np.array(observation)))
+    return replace(
+        run.model, origin=replace(run.model.origin, observation=np.array(observation), store_id="")
+    )
 
 
 def test_against_analytic_gaussians(first):

@@ -146,7 +146,8 @@ def test_a_covariance_that_varies_counts_without_a_likelihood_module():
 @pytest.mark.parametrize(
     ("modules", "sections", "cause"),
     [
-        ("OddKeys", {}, r"no data vector behind the likelihoods \(odd\)"),
+        ("OddKeys", {"sbi": {"method": "npe"}}, "method = npe needs a data vector"),
+        ("", {}, "no likelihood and no data vector"),
         ("OddKeys", {"sbi": {"theory": "toy/vectr"}}, "Did you mean `toy/vector`"),
         ("OddKeys", {"sbi": {"theory": "toy/vector"}}, "all of theory, data and covariance"),
         ("OddKeys", {"sbi": ODD_KEYS | {"theory": "toy/label"}}, "toy/label does not hold real"),

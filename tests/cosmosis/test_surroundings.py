@@ -40,7 +40,7 @@ def test_a_blind_untrusted_run_whose_module_prints_and_moves(toy, pool):
     assert [path.name for path in legacy.iterdir()] == ["calls.log"]
 
 
-def test_every_command_passes_a_doubt_on(toy, capsys, console_kept):
+def test_every_command_passes_a_doubt_on(toy, capsys):
     (toy.folder / "data.txt").write_text("0.9 0.9 -0.9 0.25")
     toy.call(status=0)  # as from a script
     with chdir(toy.folder):

@@ -83,7 +83,7 @@ def spoil(monkeypatch):
                 density = Spoiled(learned.likelihood.density, width**-2, shift * SIGMA)
                 return replace(learned, likelihood=replace(learned.likelihood, density=density))
 
-            learner.fit = spoiled_fit
+            learner.fit, learner.surprise = spoiled_fit, lambda *_: 0.0
             return learner
 
         monkeypatch.setattr(rounds, "choose_learner", spoiled_learner)

@@ -8,6 +8,7 @@ from sbi_sampler.core.seeds import generator
 from sbi_sampler.paper.figures.figure5 import suppressed
 from tests.paper.linear_module import COVARIANCE, PRECISION, SLOPES, exact_posterior
 
+RECHECKED = 3  # the stored points that a resumed command runs again
 MOCKS = "--grid 2 --batch 60 --rows 2000"
 
 
@@ -51,7 +52,7 @@ def test_recompression_wins_back_what_the_fiducial_point_loses(project):
 
     calls = project.calls
     numbers = project.numbers(4, options)
-    assert project.calls - calls == 2 * 7  # only two sets of derivatives
+    assert project.calls - calls == 2 * 7 + RECHECKED  # only two sets of derivatives
     assert numbers["truth"]["toy--a"] == survey["truth"]["toy--a"][survey["worst"]]
     before, after, _ = (
         ratios_in(found, "a")[0] for found in numbers["against_compression_at_the_truth"].values()
@@ -70,7 +71,7 @@ def test_figure_5_widens_the_posterior_as_each_covariance_should(linear):
 
 def test_figure_6_follows_both_modes(linear):
     (panel,) = linear.numbers(6, "--infer 3 --sizes 2 --batch 300")["panels"]
-    assert panel["batch"]["simulations"] == [25, 300]
+    assert panel["batch"]["simulations"] == [14, 300]
     for mode in ("active", "batch"):
         assert panel[mode]["divergence"][-1] < 4 * panel["divergence_by_chance"]
 
@@ -78,12 +79,12 @@ def test_figure_6_follows_both_modes(linear):
 def test_figure_7_reuses_the_run_and_keeps_a_blind_one_blind(linear, monkeypatch):
     from sbi_sampler.paper.figures.drawing import Finding
 
-    (first,) = linear.numbers(7, "--quantity total --show a")["rounds"]
-    assert first["against_the_last"]["toy--total"]["width_ratio"] == pytest.approx(1, abs=0.1)
+    *_, latest = linear.numbers(7, "--quantity total --show a")["rounds"]
+    assert latest["against_the_last"]["toy--total"]["width_ratio"] == pytest.approx(1, abs=0.1)
     calls, pictures = linear.calls, []
     monkeypatch.setattr(Finding, "write", lambda self, _: pictures.append(self.picture) or [])
     assert linear.status(7, "--show a -p sbi.blind=T") == 0
-    assert linear.calls == calls
+    assert linear.calls == calls + RECHECKED
     assert not any(len(axes.get_xticks()) for axes in pictures[0].axes)
 
 
@@ -108,7 +109,8 @@ def test_an_interrupted_command_resumes_and_a_changed_pipeline_starts_afresh(
         patch.setattr(Run, "_summed_up", interrupt)
         assert project.status(7, "--simulations 40") == 130
     assert project.calls == 40
-    assert project.numbers(7, "--simulations 40 --show a")["simulations"] == project.calls == 40
+    assert project.numbers(7, "--simulations 40 --show a")["simulations"] == 40
+    assert project.calls == 40 + RECHECKED
     capsys.readouterr()
     for options, left in (("", "done"), ("-p toy.shift=1.0", "36 evaluations"), ("", "done")):
         assert project.status(7, f"--simulations 40 --cost {options}") == 0

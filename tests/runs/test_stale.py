@@ -64,7 +64,7 @@ setup, execute, cleanup = Like.build_module()
 """
 
 
-def test_training_sees_the_data_that_a_module_has_loaded(folder_with_spaces, console_kept, capsys):
+def test_training_sees_the_data_that_a_module_has_loaded(folder_with_spaces, capsys):
     Path("holds_its_data.py").write_text(HOLDS_ITS_DATA)
     project = Project("held", held={"file": "holds_its_data.py", "setup": "setup"})
     np.savetxt("observed.txt", [0.2, 0.3])
@@ -85,7 +85,7 @@ def test_priors_are_compared_by_their_definition():
     assert changed_priors(flat(0.6, 0.03), table) == []
 
 
-def test_a_kept_chain_has_its_own_store_model_and_report(finished, unbroken, console_kept):
+def test_a_kept_chain_has_its_own_store_model_and_report(finished, unbroken):
     finished.call(SIMULATE, TOY_DATA_SHIFT=0.2)
     old_id = unbroken.store().manifest["id"]
     assert named_store(finished.chain).manifest["id"] == old_id

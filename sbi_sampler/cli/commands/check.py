@@ -12,6 +12,7 @@ from sbi_sampler.cosmosis.discovery.probe import checked_prior, start_store
 from sbi_sampler.cosmosis.options import SamplerSettings, read_settings
 from sbi_sampler.cosmosis.pipeline.loading import add_pipeline_arguments, loaded_pipeline
 from sbi_sampler.execution.blinding import say
+from sbi_sampler.inference.verification import require_verifiable
 from sbi_sampler.methods.choose import choose_learner
 from sbi_sampler.methods.schedule import require_budget
 from sbi_sampler.runs.manifest import describe, stored_problem
@@ -54,8 +55,8 @@ def _problems(store: Store, settings: SamplerSettings) -> list[str]:
 def _cost(store: Store, settings: SamplerSettings, processes: int) -> list[str]:
     problem = stored_problem(store)
     schedule = choose_learner(problem, settings).schedule
-    spent = store.next_index + store.manifest["other_evaluations"]
-    require_budget(settings, len(problem.prior), spent + schedule.least)
+    require_budget(settings, len(problem.prior), store.spent + schedule.least)
+    require_verifiable(problem, settings)
     times = [outcome.seconds for outcome in store.outcomes.values() if not outcome.failure]
     seconds = median(times[1:] or times)  # the first run also fills caches
 
@@ -69,4 +70,15 @@ def _cost(store: Store, settings: SamplerSettings, processes: int) -> list[str]:
     return [
         f"one simulation takes {duration(seconds)}",
         f"the run: {plan} (on {processes} process{'es' * (processes > 1)}, learning not included)",
+        *_round_advice(settings, schedule.least_round, processes),
+    ]
+
+
+def _round_advice(settings: SamplerSettings, usual: int, processes: int) -> list[str]:
+    size = max(usual, settings.round_size or 0)
+    if settings.mode != "active" or size >= processes:
+        return []
+    return [
+        f"rounds start at {size} simulations, which leaves processes idle: "
+        f"set [sbi] round_size = {processes} to finish in fewer rounds"
     ]

@@ -30,6 +30,7 @@ from sbi_sampler.cosmosis.simulator import (
     sum_of_terms,
 )
 from sbi_sampler.execution.campaign import simulation_seed
+from sbi_sampler.methods.scalar import require_no_vector_needed
 from sbi_sampler.runs.layout import Agreement, Layout, Part
 from sbi_sampler.simulation.design import latin_hypercube
 from sbi_sampler.simulation.noise import GaussianNoise
@@ -63,8 +64,10 @@ def examine(pipeline: Any, prior: Prior, settings: SamplerSettings, budget: floa
     compressors = compressors_in(pipeline.modules)
     terms = _counted_terms(pipeline, first, {c.output.name for c in compressors})
     found = discover(first, terms, settings, {c.source.name for c in compressors})
-    observation = np.concatenate([item.data for item in found])
+    observation = np.concatenate([np.empty(0), *(item.data for item in found)])
     require_supported_size(len(prior), len(observation))
+    if not found:
+        require_no_vector_needed(settings)
     explained = {term for item in found for term in item.part.terms}
     layout = Layout(tuple(f.part for f in found), tuple(t for t in terms if t not in explained))
 

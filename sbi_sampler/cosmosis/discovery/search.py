@@ -49,11 +49,11 @@ def discover(
     search.add_named()
     search.add_simulations()
     search.require_nothing_counted_twice()
-    if not search.found:
-        behind = f" behind the likelihoods ({', '.join(terms)})" if terms else ""
+    if not (search.found or terms):
         raise SbiError(
-            f"Found no data vector{behind}. A module must write data_vector/<name>_data with "
-            "<name>_simulation, or with <name>_theory and <name>_covariance or its inverse. "
+            "Found no likelihood and no data vector. A module must write likelihoods/<name>_like, "
+            "or data_vector/<name>_data with <name>_simulation, or with <name>_theory and "
+            "<name>_covariance or its inverse. "
             "Otherwise name the keys in [sbi]: data, and simulation or theory and covariance."
         )
     for item in search.found:

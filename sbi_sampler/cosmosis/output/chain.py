@@ -9,12 +9,13 @@ from typing import Any
 import numpy as np
 
 from sbi_sampler import __version__
+from sbi_sampler.checks.reweighting import Reweighted
 from sbi_sampler.core.arrays import Array
 from sbi_sampler.core.names import STORE_ID_KEY
 from sbi_sampler.core.priors import Prior
 from sbi_sampler.core.storage.files import replacing, write_error
 from sbi_sampler.cosmosis.options import SamplerSettings
-from sbi_sampler.cosmosis.output.output_guard import GETDIST, PendingChain
+from sbi_sampler.cosmosis.output.output_guard import GETDIST, VERIFIED, PendingChain
 from sbi_sampler.inference.posterior import Posterior
 from sbi_sampler.model.model import MODEL
 from sbi_sampler.report.constraints import constraints_table
@@ -56,7 +57,7 @@ class ChainWriter:
     ) -> Array:
         """Write every file, log the constraints, and return the log-posterior of each sample."""
         names, prior, pending = self._names, posterior.target.prior, self._pending
-        rows, truth = _rows(posterior, pipeline_prior), {} if self._blind else truth
+        rows, truth = _rows(prior, posterior, pipeline_prior), {} if self._blind else truth
         self.add_metadata(_result_metadata(posterior, store_id, names[len(prior) :], truth))
         try:
             for row in rows:  # FITS output needs NumPy's own scalars
@@ -67,6 +68,7 @@ class ChainWriter:
             if pending:
                 pending.make_way_for(store_id)
                 _write_getdist(pending.folder / GETDIST, names, rows, prior, blind=self._blind)
+                self._write_verified(pending.folder / VERIFIED, posterior, pipeline_prior)
                 origin = replace(posterior.model.origin, store_id=store_id)
                 replace(posterior.model, origin=origin).save(pending.folder / MODEL)
                 pending.store_id = store_id
@@ -78,6 +80,17 @@ class ChainWriter:
         for line in _findings(posterior):
             log.info(line)
         return rows[:, -2]
+
+    def _write_verified(
+        self, root: Path, posterior: Posterior, pipeline_prior: Callable[[Array], float] | None
+    ) -> None:
+        for earlier in root.parent.glob(f"{root.name}.*"):
+            earlier.unlink()
+        if exact := posterior.verified:
+            rows = _rows(posterior.model.prior, exact, pipeline_prior)
+            rows[:, -1] = exact.weights * len(rows)
+            rows = rows[np.isfinite(exact.log_likelihood)]
+            _write_getdist(root, self._names, rows, posterior.model.prior, blind=self._blind)
 
 
 def _settings_metadata(settings: SamplerSettings) -> dict[str, Any]:
@@ -106,9 +119,15 @@ def _result_metadata(
         "verdict": posterior.verdict,
         **{f"check:{check.name}": str(check) for check in posterior.diagnostics.checks},
         **{name: f"{value:.3g}" for name, value in posterior.figures.items()},
+        **_verified_metadata(posterior.verified),
         **{f"error:{name}": f"{error:.2g}" for name, error in errors},
         **{f"truth:{name}": value for name, value in truth.items()},
     }
+
+
+def _verified_metadata(exact: Reweighted | None) -> dict[str, float]:
+    names = ("effective_size", "log_z", "log_z_error")
+    return {f"verified_{name}": round(getattr(exact, name), 4) for name in names if exact}
 
 
 def _evidence_metadata(posterior: Posterior) -> dict[str, Any]:
@@ -121,18 +140,22 @@ def _evidence_metadata(posterior: Posterior) -> dict[str, Any]:
 def _findings(posterior: Posterior) -> Iterator[str]:
     if posterior.evidence:
         yield str(posterior.evidence)
+    if exact := posterior.verified:
+        yield f"ln Z of the exact likelihood: {exact.log_z:.2f} +/- {exact.log_z_error:.2f}"
     yield from (f"{name} {value:.3g}" for name, value in posterior.figures.items())
     yield from (f"{check.name} check {check}" for check in posterior.diagnostics.checks)
 
 
-def _rows(posterior: Posterior, pipeline_prior: Callable[[Array], float] | None) -> Array:
+def _rows(
+    prior: Prior, draws: Posterior | Reweighted, pipeline_prior: Callable[[Array], float] | None
+) -> Array:
     """The parameters, the extra outputs and `COLUMNS`."""
-    prior, samples, like = posterior.target.prior, posterior.samples, posterior.log_likelihood
+    samples, like = draws.samples, draws.log_likelihood
     log_prior = prior.log_prob(samples)
     if pipeline_prior:  # CosmoSIS does not normalise every prior, so take its constant
         log_prior += pipeline_prior(samples[0]) - log_prior[0]
     return np.column_stack(
-        [samples, posterior.derived, log_prior, like, log_prior + like, np.ones(len(like))]
+        [samples, draws.derived, log_prior, like, log_prior + like, np.ones(len(like))]
     )
 
 

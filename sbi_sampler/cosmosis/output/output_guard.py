@@ -31,7 +31,7 @@ from sbi_sampler.runs.redaction import anonymous
 
 log = logging.getLogger(__name__)
 
-GETDIST = "getdist"
+GETDIST, VERIFIED = "getdist", "verified"
 
 
 class PendingChain:
@@ -175,7 +175,8 @@ def _keep(chain: Path) -> None:
         page = folder / PAGE
         (beside := run_folder_of(kept)).mkdir(exist_ok=True)
         files = folder / MODEL, folder / RESULT, page, figures_folder(page)
-        for path in filter(Path.exists, [*files, *folder.glob(f"{GETDIST}.*")]):
+        tables = (path for root in (GETDIST, VERIFIED) for path in folder.glob(f"{root}.*"))
+        for path in filter(Path.exists, [*files, *tables]):
             if path.is_dir():
                 shutil.copytree(path, beside / path.name, dirs_exist_ok=True)
             else:

@@ -23,6 +23,14 @@ class GaussianDensity:
 
 
 @dataclass(frozen=True)
+class FlatDensity:
+    """Of no summaries at all."""
+
+    def log_prob(self, summaries: Array, theta: Tensor) -> Tensor:
+        return namespace_of(theta).zeros_like(theta[:, 0])
+
+
+@dataclass(frozen=True)
 class StudentDensity:
     """The summaries are the whole whitened vector, as each part's tails depend on all its chi2."""
 

@@ -31,7 +31,8 @@ def predict_derived(
     ):
         rows = np.flatnonzero(np.isfinite(values[:, columns]).all(axis=1))
         centre, scale = values[near][:, columns].mean(axis=0), values[near][:, columns].std(axis=0)
-        y = (values[np.ix_(rows, columns)] - centre) / scale
+        # To follow more digits the kernel would shorten, and extrapolate worse.
+        y = ((values[np.ix_(rows, columns)] - centre) / scale).round(4)
         tested = near[rows] & (np.cumsum(near[rows]) % _FOLDS == 1)
         kept = rows[~tested]
         trial = fit_gaussian_process(x[kept], y[~tested], remoteness[kept], noisy=False)

@@ -87,7 +87,7 @@ def fit_gaussian_process(
     """
     initial = Kernel.initial(x, remoteness, noisy=noisy)
     rough = condition(start or initial, x, y, remoteness, noisy=noisy)
-    rows = _representatives(remoteness, _MOST_TUNING_POINTS[noisy])
+    rows = representatives(remoteness, _MOST_TUNING_POINTS[noisy])
     targets = y[rows] @ rough.nonlinear_axes[:, : _TUNING_OUTPUTS[noisy]]
     tuner, starts = Tuner(x[rows] - rough.origin, targets, remoteness[rows]), [start or initial]
     if len(rows) <= 300:  # cheap enough to guard against a poor local optimum
@@ -105,7 +105,7 @@ def condition(
     root = np.sqrt(weights)[:, None]
     origin = np.average(x, axis=0, weights=weights)
     x, y = x - origin, y * root
-    centres = x[_representatives(remoteness, _MOST_CENTRES[noisy])]
+    centres = x[representatives(remoteness, _MOST_CENTRES[noisy])]
 
     # Orthonormal bases, under the weights, for the linear part and for what the kernel adds to it.
     linear, linear_scales, linear_axes = np.linalg.svd(_with_intercept(x) * root, False)
@@ -175,7 +175,7 @@ def _principal_axes(rows: Array) -> Array:
     return np.linalg.svd(rows, full_matrices=len(rows) < rows.shape[1])[2].T
 
 
-def _representatives(remoteness: Array, most: int) -> Array:
+def representatives(remoteness: Array, most: int) -> Array:
     """At most `most` rows, evenly spaced in rank of remoteness."""
     ranks = np.linspace(0, len(remoteness) - 1, min(most, len(remoteness))).round().astype(int)
     return np.argsort(remoteness, kind="stable")[ranks]

@@ -128,17 +128,14 @@ class Tuner:
         white -= trend @ (trend.T @ white)
         misfit = np.sum(white**2, axis=0) + 1e-300
         volume = np.log(np.diag(factor)).sum() + np.log(np.abs(np.diag(triangle))).sum()
-        pull = (np.log(kernel.rates) - _PRIOR_LOG_RATE) / _PRIOR_LOG_RATE_STD
-        value = self._freedom / 2 * np.log(misfit).sum() + outputs * volume + pull @ pull / 2
+        value = self._freedom / 2 * np.log(misfit).sum() + outputs * volume
 
-        inverse = linalg.lapack.dpotri(factor, lower=True)[0]
         solved, trend = _solve(factor, white, "T"), _solve(factor, trend, "T")
-        inverse += np.tril(inverse, -1).T - trend @ trend.T
+        inverse = inverse_from_factor(factor) - trend @ trend.T
         sensitivity = (outputs * inverse - self._freedom * (solved / misfit) @ solved.T) / 2
-        product = sensitivity * smooth
-        spread = product.sum(axis=1) @ x**2 - np.sum((product @ x) * x, axis=0)
+        penalty, slopes = rate_terms(kernel, x, sensitivity * smooth)
         gradient = [
-            -2 * kernel.rates**2 * spread + pull / _PRIOR_LOG_RATE_STD,
+            slopes,
             [kernel.nugget * np.trace(sensitivity)],
             [kernel.remote_nugget * (np.diag(sensitivity) @ self._remote)],
         ]
@@ -146,7 +143,7 @@ class Tuner:
             product = sensitivity * values
             turning = -2 * np.sum(product * np.sign(gap), axis=1) @ x
             gradient += [[product.sum()], turning / self._crease_units]
-        return value / self._y.size, np.concatenate(gradient) / self._y.size
+        return (value + penalty) / self._y.size, np.concatenate(gradient) / self._y.size
 
     @property
     def _crease_units(self) -> Array:
@@ -165,6 +162,21 @@ class Tuner:
         creases = tuple(np.r_[np.exp(row[0]), row[1:] / self._crease_units] for row in rows)
         nugget, remote_nugget = np.exp(numbers[size : size + 2])
         return Kernel(np.exp(numbers[:size]), nugget, remote_nugget, creases=creases)
+
+
+def rate_terms(kernel: Kernel, x: Array, product: Array) -> tuple[float, Array]:
+    """The prior's penalty on the log rates, and the whole loss's slopes in them.
+
+    `product` is the loss's slope in each entry of the covariance, times that entry's smooth part.
+    """
+    pull = (np.log(kernel.rates) - _PRIOR_LOG_RATE) / _PRIOR_LOG_RATE_STD
+    spread = product.sum(axis=1) @ x**2 - np.sum((product @ x) * x, axis=0)
+    return float(pull @ pull / 2), -2 * kernel.rates**2 * spread + pull / _PRIOR_LOG_RATE_STD
+
+
+def inverse_from_factor(lower: Array) -> Array:
+    triangle = linalg.lapack.dpotri(lower, lower=True)[0]
+    return triangle + np.tril(triangle, -1).T
 
 
 def _solve(factor: Array, columns: Array, transpose: str = "N") -> Array:
