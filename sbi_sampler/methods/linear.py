@@ -79,7 +79,7 @@ class LinearLearner(Learner):
         if problem.declared and not is_whole:  # its evidence is the whole vector's
             return learned
         added = corrections(everything) if is_whole else everything.other_terms
-        return replace(learned, evidence=_evidence(learned, line, everything, added, rng))
+        return replace(learned, evidence=_evidence(learned, everything, added, rng))
 
     def surprise(self, learned: Learned, fresh: Simulations, rng: np.random.Generator) -> float:
         fits, memory = learned.likelihood(fresh.theta), learned.memory
@@ -99,25 +99,21 @@ class LinearLearner(Learner):
 
 
 def _evidence(
-    learned: Learned,
-    density: LinearDensity,
-    data: Simulations,
-    added: Array,
-    rng: np.random.Generator,
+    learned: Learned, data: Simulations, added: Array, rng: np.random.Generator
 ) -> Evidence | None:
     """None, which leaves it to the run, unless what is `added` to the line is a constant."""
     assert learned.normalised_for
-    likelihood = learned.likelihood
+    likelihood, line = learned.likelihood, learned.memory.line
     total = likelihood(data.theta) + added
     if varies(corrections(data), total):
         return None
-    theta, log_weights = density.weighted_draws(likelihood.observed, _EVIDENCE_DRAWS, rng)
+    theta, log_weights = line.weighted_draws(likelihood.observed, _EVIDENCE_DRAWS, rng)
     if not np.isfinite(log_weights).any():
         return None
     weights, constant = special.softmax(log_weights), added[np.argmax(total)]
     if (variance := np.sum(weights**2)) > 1 / _LEAST_EFFECTIVE_DRAWS:
         return None
-    log_z = density.envelope_log_evidence(likelihood.observed) + likelihood.offset + constant
+    log_z = line.envelope_log_evidence(likelihood.observed) + likelihood.offset + constant
     values = likelihood(theta) + constant
     return Evidence(
         float(log_z + special.logsumexp(log_weights) - np.log(len(weights))),

@@ -10,7 +10,6 @@ from sbi_sampler.core.arrays import Array
 from sbi_sampler.core.priors import Prior
 from sbi_sampler.estimators.densities.density import Density
 from sbi_sampler.estimators.densities.networks import Pairs, Training
-from sbi_sampler.estimators.densities.neural_compressor import NeuralCompressor
 from sbi_sampler.estimators.densities.neural_joint import JointDensity, fit_joint
 from sbi_sampler.estimators.densities.neural_posterior import fit_posterior
 from sbi_sampler.estimators.densities.neural_ratio import fit_ratio
@@ -36,9 +35,8 @@ class NetworkLearner(Learner):
         problem, device = self.problem, self.settings.device
         memory = focus.memory if focus else None
         summaries = self.summariser(with_a_draw(problem, data), focus, memory)
-        if focus and not problem.declared:
-            far, network = focus.remoteness(summaries.data.theta), NeuralCompressor(device)
-            summaries = with_learned_summaries(summaries, network, problem.prior, far, rng)
+        if not problem.declared:
+            summaries = with_learned_summaries(summaries, problem.prior, focus, device, rng)
         data = summaries.data
         near = near_posterior(problem, remoteness(focus, data.theta))
         pairs = Pairs(data.theta, noisy(problem, summaries.draws, rng), data.indices, near)

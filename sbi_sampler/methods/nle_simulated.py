@@ -2,8 +2,7 @@
 
 import numpy as np
 
-from sbi_sampler.estimators.densities.neural_compressor import NeuralCompressor
-from sbi_sampler.estimators.densities.residual_likelihood import NoisySummaries, ResidualLearner
+from sbi_sampler.estimators.densities.residual_likelihood import NoisySummaries, fit_residuals
 from sbi_sampler.methods.focus import Focus, remoteness
 from sbi_sampler.methods.learner import Learned, Learner
 from sbi_sampler.methods.summaries.network import with_learned_summaries
@@ -15,23 +14,18 @@ class SimulatedLearner(Learner):
         prior, device = self.problem.prior, self.settings.device
         memory, kernel = focus.memory if focus else (None, None)
         summaries = self.summariser(data, focus, memory)
-        if focus:
-            far = focus.remoteness(summaries.data.theta)
-            summaries = with_learned_summaries(summaries, NeuralCompressor(device), prior, far, rng)
+        summaries = with_learned_summaries(summaries, prior, focus, device, rng)
         data = summaries.data
-        density = ResidualLearner(prior, device, kernel).fit(
-            NoisySummaries(
-                data.theta,
-                summaries.draws,
-                data.indices,
-                remoteness(focus, data.theta),
-                expect_white=summaries.is_white,
-                known_mean=summaries.known_mean,
-            ),
-            rng,
-            # Across a whole prior, flows would learn the mean's error.
-            allow_flows=focus is not None,
+        noisy = NoisySummaries(
+            data.theta,
+            summaries.draws,
+            data.indices,
+            remoteness(focus, data.theta),
+            expect_white=summaries.is_white,
+            known_mean=summaries.known_mean,
         )
+        # Across a whole prior, flows would learn the mean's error.
+        density = fit_residuals(prior, noisy, kernel, device, rng, allow_flows=focus is not None)
         likelihood = summaries.likelihood(density, self.problem.observation)
         return Learned(
             likelihood,

@@ -154,9 +154,8 @@ def _aligned(transform: LinearSummary, draws: Array, earlier: Array) -> tuple[Li
     left, _, right = np.linalg.svd((draws - draws.mean(axis=0)).T @ earlier)
     rotation = left @ right
     offset = (earlier - draws @ rotation).mean(axis=0)
-    return LinearSummary(
-        rotation.T @ transform.weights, transform.mean, offset
-    ), draws @ rotation + offset
+    turned = LinearSummary(rotation.T @ transform.weights, transform.mean, offset)
+    return turned, draws @ rotation + offset
 
 
 def why_not_marginalise(problem: Problem, kept: Array, data: Simulations) -> str | None:

@@ -201,22 +201,14 @@ def is_blind(file: ChainFile) -> bool:
     )
 
 
-def embedded_lines(file: ChainFile, kind: str) -> Iterator[str]:
-    """The copy of an ini file in the chain's comments."""
-    is_inside = False
+def _embedded_ini(file: ChainFile, kind: str) -> Iterator[tuple[str, list[str]]]:
+    """Each `section--name` and its words, from the copy of an ini file in the chain's comments."""
+    section, is_inside = "", False
     for line in file.comments:
         if line in (f"START_OF_{kind}_INI", f"END_OF_{kind}_INI"):
             is_inside = line.startswith("START")
-        elif is_inside:
-            yield line
-
-
-def _embedded_ini(file: ChainFile, kind: str) -> Iterator[tuple[str, list[str]]]:
-    """Each `section--name` and its words."""
-    section = ""
-    for line in embedded_lines(file, kind):
-        if line.startswith("["):
+        elif is_inside and line.startswith("["):
             section = line.strip("[]")
-        else:
+        elif is_inside:
             name, _, value = line.partition("=")
             yield f"{section}--{name.strip()}".lower(), value.split()

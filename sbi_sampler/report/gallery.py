@@ -36,7 +36,7 @@ def pictures(record: RunRecord, page: Path) -> dict[str, Picture | str]:
     remove_figures(page)
     found: dict[str, Picture | str] = {}
     with matplotlib.style.context(["default", figures.STYLE]), _without_advice():
-        for name, plan in _plans(record):
+        for name, plan in _plans(record).items():
             try:
                 pdf = figures_folder(page) / f"{name}.pdf"
                 found[name] = plan if isinstance(plan, str) else _render(plan(), pdf)
@@ -73,57 +73,54 @@ def _render(figure: Figure, pdf: Path) -> Picture:
     return Picture(base64.b64encode(png.getvalue()).decode(), figure.get_figwidth())
 
 
-def _plans(record: RunRecord) -> Iterator[tuple[str, Plan]]:
-    chain, attempts = record.chain, record.attempts
+def _plans(record: RunRecord) -> dict[str, Plan]:
+    plans = {"corner": _corner(record), **_of_rounds(record), **_of_checks(record)}
+    return plans | {"simulations": _simulations(record)}
+
+
+def _corner(record: RunRecord) -> Plan:
     if record.is_blind:
-        yield (
-            "corner",
-            "There is no corner plot, since a prior's edge would unblind even bare axes.",
-        )
-    elif chain:
-        yield "corner", lambda: figures.corner(record, chain)
-    else:
-        yield "corner", "There is no posterior until the first round has been learned."
+        return "There is no corner plot, since a prior's edge would unblind even bare axes."
+    if chain := record.chain:
+        return lambda: figures.corner(record, chain)
+    return "There is no posterior until the first round has been learned."
 
-    yield from _of_rounds(record)
-    yield from _of_checks(record)
 
+def _simulations(record: RunRecord) -> Plan:
     if record.is_blind:
-        yield "simulations", "The simulations are not drawn, since where they gather would unblind."
-    elif attempts and len(attempts.numbers):
-        samples = chain.table if chain else None
-        yield "simulations", lambda: figures.simulations(record, attempts, samples)
-    else:
-        yield "simulations", "There is no finished simulation to show."
+        return "The simulations are not drawn, since where they gather would unblind."
+    if (attempts := record.attempts) and len(attempts.numbers):
+        samples = record.chain.table if record.chain else None
+        return lambda: figures.simulations(record, attempts, samples)
+    return "There is no finished simulation to show."
 
 
-def _of_rounds(record: RunRecord) -> Iterator[tuple[str, Plan]]:
-    rounds = record.rounds
-    if len(rounds) < 2:
-        yield "rounds", "It takes two rounds to compare any."
-        return
+def _of_rounds(record: RunRecord) -> dict[str, Plan]:
+    if len(record.rounds) < 2:
+        return {"rounds": "It takes two rounds to compare any."}
     by_round = figures.widths_by_round if record.is_blind else figures.posterior_by_round
-    yield "rounds", lambda: by_round(record)
-    yield "convergence", lambda: figures.movement_and_loss(rounds)
+    return {
+        "rounds": lambda: by_round(record),
+        "convergence": lambda: figures.movement_and_loss(record.rounds),
+    }
 
 
-def _of_checks(record: RunRecord) -> Iterator[tuple[str, Plan]]:
+def _of_checks(record: RunRecord) -> dict[str, Plan]:
     names = {"coverage": calibration.NAME, "fit": goodness_of_fit.NAME, "exact": exact_check.NAME}
     if record.result is None:
-        yield from dict.fromkeys(names, "This is checked when the run finishes.").items()
-        return
-    found, drawn = record.result.diagnostics, dict[str, Plan]()
+        return dict.fromkeys(names, "This is checked when the run finishes.")
+    found = record.result.diagnostics
+    plans: dict[str, Plan] = dict.fromkeys(names, "The run recorded no figures for this check.")
     if calibrated := found.calibration:
-        drawn["coverage"] = lambda: figures.coverage(calibrated, record.parameters)
+        plans["coverage"] = lambda: figures.coverage(calibrated, record.parameters)
     if fit := found.fit:
-        drawn["fit"] = lambda: figures.data_and_prediction(fit, is_blind=record.is_blind)
+        plans["fit"] = lambda: figures.data_and_prediction(fit, is_blind=record.is_blind)
     if (exact := found.exact) and exact.effective_share is not None:
-        drawn["exact"] = lambda: figures.exact_likelihood(exact)
+        plans["exact"] = lambda: figures.exact_likelihood(exact)
     elif exact:
-        drawn["exact"] = "Too few fresh simulations lie within the posterior to draw."
+        plans["exact"] = "Too few fresh simulations lie within the posterior to draw."
     not_run = {check.name: check.finding for check in found.checks if check.passed is None}
     for name, check in names.items():
         if check in not_run:
-            yield name, f"This check did not run: {not_run[check]}."
-        else:
-            yield name, drawn.get(name, "The run recorded no figures for this check.")
+            plans[name] = f"This check did not run: {not_run[check]}."
+    return plans

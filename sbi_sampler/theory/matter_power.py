@@ -208,7 +208,8 @@ def matter_power(cosmology: Cosmology, halo: HaloModel, settings: CambSettings) 
         results.calc_power_spectra()
         k_h, z, linear = results.get_linear_matter_power_spectrum()
         _, _, nonlinear = results.get_nonlinear_matter_power_spectrum()
-        distances = _distances(results, settings.zmax)
+        grid = _redshifts(settings.zmax, _N_DISTANCE_REDSHIFTS)
+        distances = Distances(grid, results.comoving_radial_distance(grid), results.h_of_z(grid))
     except (camb.CAMBError, camb.CAMBValueError) as error:
         raise CambFailure(" ".join(str(error).split())) from None
     return MatterPower(distances, _resample(z, k_h, linear), _resample(z, k_h, nonlinear), derived)
@@ -282,11 +283,6 @@ def _sigma_8(k_h: Array, power: Array) -> float:
     top_hat = 3 * spherical_jn(1, 8 * k) / (8 * k)
     p_k = np.exp(CubicSpline(np.log(k_h), np.log(power))(log_k))
     return float(np.sqrt(np.trapezoid(k**3 * p_k * top_hat**2, log_k) / (2 * np.pi**2)))
-
-
-def _distances(results: camb.CAMBdata, zmax: float) -> Distances:
-    z = _redshifts(zmax, _N_DISTANCE_REDSHIFTS)
-    return Distances(z, results.comoving_radial_distance(z), results.h_of_z(z))
 
 
 def _resample(z: Array, k_h: Array, power: Array) -> PowerGrid:

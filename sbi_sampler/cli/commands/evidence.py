@@ -27,18 +27,14 @@ def run(args: argparse.Namespace) -> int:
 
     from sbi_sampler.combine.nested_evidence import evidence_of, nested_sample
     from sbi_sampler.core.progress import log_to_console
-    from sbi_sampler.cosmosis.output.dead_points import (
-        may_be_blind,
-        require_free_root,
-        write_dead_points,
-    )
+    from sbi_sampler.cosmosis.output import dead_points
 
     log_to_console()
     assert named.folder
-    require_free_root(root := args.output or named.folder / "nested")
+    dead_points.require_free_root(root := args.output or named.folder / "nested")
     nested = nested_sample(named, live_points=args.live_points, seed=args.seed, device=args.device)
     print(f"nested: {evidence_of(nested, named.evidence.of)}")
     print("The nested error is the sampler's alone; the stored one includes the model's.")
-    write_dead_points(root, nested, blind=may_be_blind([named]))
+    dead_points.write_dead_points(root, nested, blind=dead_points.may_be_blind([named]))
     print(f"wrote the dead points, for anesthetic.read_chains({str(root)!r})")
     return 0

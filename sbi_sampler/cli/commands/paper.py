@@ -1,7 +1,6 @@
 """Repeat a figure of Lin et al. (2023) on any pipeline with a Gaussian likelihood."""
 
 import argparse
-from collections.abc import Callable
 from pathlib import Path
 from types import SimpleNamespace
 from typing import Any
@@ -11,17 +10,13 @@ from sbi_sampler.core.errors import SbiError
 _MOST = 1_000_000
 
 
-def _between(low: int, high: int = _MOST) -> Callable[[str], int]:
-    def whole_number(text: str) -> int:
-        if not low <= int(text) <= high:
-            raise argparse.ArgumentTypeError(f"must be from {low:,} to {high:,}")
-        return int(text)
-
-    return whole_number
-
-
 def _count(text: str, low: int = 1, high: int = _MOST, **more: Any) -> dict[str, Any]:
-    return {"type": _between(low, high), "metavar": "N", "help": text, **more}
+    def whole_number(word: str) -> int:
+        if not low <= int(word) <= high:
+            raise argparse.ArgumentTypeError(f"must be from {low:,} to {high:,}")
+        return int(word)
+
+    return {"type": whole_number, "metavar": "N", "help": text, **more}
 
 
 def _names(text: str, metavar: str = "NAME") -> dict[str, Any]:

@@ -26,29 +26,15 @@ _FORMATS = ("png", "pdf", "svg")
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("chains", metavar="CHAIN", type=Path, nargs="+", help="a text chain")
-    parser.add_argument(
-        "--params",
-        metavar="NAME",
-        nargs="+",
-        help="such as s_8 or cosmological_parameters--s_8 (default: all that the chains share)",
-    )
-    parser.add_argument(
-        "--labels", metavar="TEXT", nargs="+", help="one per chain (default: the file names)"
-    )
-    parser.add_argument(
-        "--burn",
-        type=float,
-        help="drop this fraction, or number of rows, from chains without weights such as emcee's "
-        "(default: the burn-in that each chain shows)",
-    )
-    parser.add_argument(
-        "-o",
-        "--output",
-        metavar="FILE",
-        type=Path,
-        help="a .png, .pdf or .svg (default: NAME_corner.png beside the first chain)",
-    )
+    add = parser.add_argument
+    add("chains", metavar="CHAIN", type=Path, nargs="+", help="a text chain")
+    text = "such as s_8 or cosmological_parameters--s_8 (default: all that the chains share)"
+    add("--params", metavar="NAME", nargs="+", help=text)
+    add("--labels", metavar="TEXT", nargs="+", help="one per chain (default: the file names)")
+    text = "drop this fraction, or number of rows, from chains without weights such as emcee's"
+    add("--burn", type=float, help=f"{text} (default: the burn-in that each chain shows)")
+    text = "a .png, .pdf or .svg (default: NAME_corner.png beside the first chain)"
+    add("-o", "--output", metavar="FILE", type=Path, help=text)
 
 
 def run(args: argparse.Namespace) -> int:

@@ -20,24 +20,20 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 def run(args: argparse.Namespace) -> int:
     from sbi_sampler.combine.tension import tension
     from sbi_sampler.core.progress import log_to_console
-    from sbi_sampler.cosmosis.output.dead_points import (
-        may_be_blind,
-        require_free_root,
-        write_dead_points,
-    )
+    from sbi_sampler.cosmosis.output import dead_points
     from sbi_sampler.report.constraints import constraints_table
     from sbi_sampler.runs.named_run import named_runs
 
     log_to_console()
-    blind = may_be_blind(runs := named_runs(args.runs))
+    blind = dead_points.may_be_blind(runs := named_runs(args.runs))
     if args.output:
-        require_free_root(args.output)
+        dead_points.require_free_root(args.output)
     names = ("separate", "shared", "other_terms", "live_points", "seed", "device")
     result = tension(*runs, **{name: getattr(args, name) for name in names})
     if result.trusted and not blind:
         print("joint posterior:", *constraints_table(result.names, result.samples), "", sep="\n")
     print(result)
     if args.output:
-        write_dead_points(args.output, result.joint, blind=blind)
+        dead_points.write_dead_points(args.output, result.joint, blind=blind)
         print(f"wrote the dead points, for anesthetic.read_chains({str(args.output)!r})")
     return 0 if result.trusted else UNTRUSTED_STATUS

@@ -37,30 +37,27 @@ class FlowDensity:
 
     def log_prob(self, summaries: Array, theta: Tensor) -> Tensor:
         inputs = self._inputs(summaries, theta)
-        return self.flows.log_prob(*inputs) + self._shared_terms(inputs, theta)
+        return self.flows.log_prob(*inputs) + self._shared_terms(summaries, theta)
 
     def member_log_probs(self, summaries: Array, theta: Array) -> Array:
         inputs = self._inputs(summaries, theta)
-        return self.flows.member_log_probs(*inputs) + self._shared_terms(inputs, theta)
+        return self.flows.member_log_probs(*inputs) + self._shared_terms(summaries, theta)
 
-    def inputs_of_others(self, summaries: Array, theta: Array) -> tuple[Array, Array]:
-        return self._for_others(self._inputs(summaries, theta), theta)
+    def inputs_of_others(self, summaries: Array, theta: Tensor) -> tuple[Tensor, Tensor]:
+        assert self.kept is not None
+        normal = others_as_normal(self.prior, self.kept, theta)
+        return normal, namespace_of(theta).concatenate(self._inputs(summaries, theta), 1)
 
     def _inputs(self, summaries: Array, theta: Tensor) -> tuple[Tensor, Tensor]:
         shape = theta.shape[0], len(self.scale)
         values = namespace_of(theta).broadcast_to(summaries / self.scale, shape)
         return values, flow_conditions(self.prior, self.kept, theta)
 
-    def _for_others(self, inputs: tuple[Tensor, Tensor], theta: Tensor) -> tuple[Tensor, Tensor]:
-        assert self.kept is not None
-        normal = others_as_normal(self.prior, self.kept, theta)
-        return normal, namespace_of(theta).concatenate(inputs, 1)
-
-    def _shared_terms(self, inputs: tuple[Tensor, Tensor], theta: Tensor) -> Tensor:
+    def _shared_terms(self, summaries: Array, theta: Tensor) -> Tensor:
         jacobian = -np.log(self.scale).sum()
         if self.others is None:
             return jacobian
-        normal, conditions = self._for_others(inputs, theta)
+        normal, conditions = self.inputs_of_others(summaries, theta)
         return jacobian + self.others.log_prob(normal, conditions) - normal_log_prob(normal)
 
 

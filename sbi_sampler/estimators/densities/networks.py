@@ -74,25 +74,14 @@ class Training:
     steps: int
 
     def __call__(
-        self,
-        network: Network,
-        objective: StackedDensity,
-        examples: Examples,
-        rate: float,
-        cost: int = 1,
+        self, network: Network, objective: StackedDensity, examples: Examples, rate: float
     ) -> Ensemble:
-        """`cost` is that of a step of `objective`, relative to the cheapest one's."""
         weights = network.initial_weights(self.rng)
         start = Ensemble(network, weights, np.full(len(weights), 1 / len(weights)))
         if not self.steps:
             return start
         trained = trainer_for(objective, self.device).train(
-            weights,
-            examples,
-            self.rng,
-            learning_rate=rate,
-            patience=8,
-            most_steps=self.steps // cost,
+            weights, examples, self.rng, learning_rate=rate, patience=8, most_steps=self.steps
         )
         held, before = np.isfinite(trained.held_out), trained.held_out.copy()
         rows = examples.x[held], examples.conditions[held]

@@ -31,38 +31,33 @@ class NeuralSummary:
         return (np.tensordot(self.shares, predictions, 1) - self.centre) @ self.axes
 
 
-@dataclass(frozen=True)
-class NeuralCompressor:
-    """Predicts parameters from vectors, and keeps the predictions that hold on other rows."""
+def fit_neural_summary(
+    training: Examples, others: Examples, device: str, rng: np.random.Generator
+) -> NeuralSummary | None:
+    """Predict parameters from vectors, and keep the predictions that hold on the `others`.
 
-    device: str
+    `conditions` are the vectors, and `x` holds first and then second moments.
+    """
+    outputs = training.x.shape[1]
+    network = StackedRegressor(training.conditions.shape[1], outputs, _MEMBERS)
+    trainer, weights = trainer_for(network, device), network.initial_weights(rng)
+    trained = trainer.train(weights, training, rng, learning_rate=2e-2, patience=10)
 
-    def fit(
-        self, training: Examples, others: Examples, rng: np.random.Generator
-    ) -> NeuralSummary | None:
-        """`conditions` are the vectors, and `x` holds first and then second moments."""
-        outputs = training.x.shape[1]
-        network = StackedRegressor(training.conditions.shape[1], outputs, _MEMBERS)
-        trainer, weights = trainer_for(network, self.device), network.initial_weights(rng)
-        trained = trainer.train(weights, training, rng, learning_rate=2e-2, patience=10)
+    def attempt(factor: float) -> tuple[float, NeuralSummary, Array]:
+        damped = network.damped(trained.weights, factor)
+        plain = NeuralSummary(network, damped, trained.shares, np.zeros(outputs), np.eye(outputs))
+        predictions = plain(others.conditions)
+        return float(np.mean((predictions - others.x) ** 2)), plain, predictions
 
-        def attempt(factor: float) -> tuple[float, NeuralSummary, Array]:
-            damped = network.damped(trained.weights, factor)
-            plain = NeuralSummary(
-                network, damped, trained.shares, np.zeros(outputs), np.eye(outputs)
-            )
-            predictions = plain(others.conditions)
-            return float(np.mean((predictions - others.x) ** 2)), plain, predictions
-
-        # Where single points say nothing of their own, their weights hold only noise.
-        _, plain, predictions = min(map(attempt, (1.0, 0.5, 0.0)), key=lambda tried: tried[0])
-        centre = predictions.mean(axis=0)
-        moments = np.split(predictions - centre, 2, axis=1)
-        axes = linalg.block_diag(*(np.linalg.svd(m, full_matrices=False)[2].T for m in moments))
-        predicted = (predictions - centre) @ axes
-        spreads = predicted.std(axis=0).clip(1e-12)
-        useful = _informative(predicted / spreads, others.x @ axes, len(np.unique(others.groups)))
-        return replace(plain, centre=centre, axes=(axes / spreads)[:, useful]) if useful else None
+    # Where single points say nothing of their own, their weights hold only noise.
+    _, plain, predictions = min(map(attempt, (1.0, 0.5, 0.0)), key=lambda tried: tried[0])
+    centre = predictions.mean(axis=0)
+    moments = np.split(predictions - centre, 2, axis=1)
+    axes = linalg.block_diag(*(np.linalg.svd(m, full_matrices=False)[2].T for m in moments))
+    predicted = (predictions - centre) @ axes
+    spreads = predicted.std(axis=0).clip(1e-12)
+    useful = _informative(predicted / spreads, others.x @ axes, len(np.unique(others.groups)))
+    return replace(plain, centre=centre, axes=(axes / spreads)[:, useful]) if useful else None
 
 
 def _informative(predicted: Array, actual: Array, simulations: int) -> list[int]:

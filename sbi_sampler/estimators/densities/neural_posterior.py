@@ -132,6 +132,8 @@ def fit_posterior(prior: Prior, pairs: Pairs, train: Training) -> PosteriorDensi
     # Maximum likelihood also learns where the points happen to crowd, which redraws cannot mend.
     is_atomic_better = is_small and pairs.draws.shape[1] > 1
     from_prior = bool(train.steps) and not is_atomic_better and _is_from_prior(prior, pairs)
+    if not (from_prior or is_small):
+        train = replace(train, steps=train.steps // _ATOMIC_COST)
     ends = prior.standardise(np.array([prior.lower, prior.upper]))
     is_plain = (np.abs(ends).max(axis=0) < _MOST_COMPACT_REACH) & (not from_prior)
     coordinates = Coordinates.around(prior, pairs.theta, is_plain)
@@ -140,13 +142,13 @@ def fit_posterior(prior: Prior, pairs: Pairs, train: Training) -> PosteriorDensi
     examples = Examples(*frame(pairs.summaries, x), pairs.for_each_draw(pairs.indices))
     with_prior = replace(examples, x=np.c_[examples.x, normal_log_prob(x)])
 
-    def trained(depth: int, hidden: int, rate: float, cost: int = 1) -> Ensemble:
+    def trained(depth: int, hidden: int, rate: float) -> Ensemble:
         flow = StackedPosterior(
             small_flows(len(prior), examples.conditions.shape[1], depth, hidden)
         )
         if from_prior:
-            return train(flow, flow, examples, rate, cost)
-        return train(flow, AtomicContrast(flow), with_prior, rate, cost)
+            return train(flow, flow, examples, rate)
+        return train(flow, AtomicContrast(flow), with_prior, rate)
 
     # Under the atomic loss MADEs run on every pair of rows, so they are small or left out.
     if from_prior:
@@ -154,7 +156,7 @@ def fit_posterior(prior: Prior, pairs: Pairs, train: Training) -> PosteriorDensi
     elif is_atomic_better:
         flows = trained(depth=2, hidden=20, rate=6e-3)
     else:
-        flows = trained(depth=0, hidden=40, rate=3e-3, cost=1 if is_small else _ATOMIC_COST)
+        flows = trained(depth=0, hidden=40, rate=3e-3)
         if is_small:
             flows = simpler_unless_worse(flows, trained(depth=2, hidden=20, rate=3e-3))
     return PosteriorDensity(coordinates, frame, flows)

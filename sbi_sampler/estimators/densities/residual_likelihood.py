@@ -9,7 +9,7 @@ import numpy as np
 from sbi_sampler.core.arrays import Array, Tensor, namespace_of
 from sbi_sampler.core.linalg import ledoit_wolf, linear_residuals, second_moment, symmetric_power
 from sbi_sampler.core.priors import Prior
-from sbi_sampler.estimators.densities.scatter import Scatter, fit_fronts, fit_mades
+from sbi_sampler.estimators.densities.scatter import FRONTS, MADES, Scatter
 from sbi_sampler.estimators.flows.examples import Examples
 from sbi_sampler.estimators.regression.gaussian_process import GaussianProcess, fit_gaussian_process
 from sbi_sampler.estimators.regression.kernel import Kernel
@@ -96,90 +96,81 @@ class ResidualLikelihood:
         )
 
 
-class ResidualLearner:
-    """It starts from the `kernel` of the round before."""
+def fit_residuals(
+    prior: Prior,
+    data: NoisySummaries,
+    start: Kernel | None,
+    device: str,
+    rng: np.random.Generator,
+    *,
+    allow_flows: bool,
+) -> ResidualLikelihood:
+    """`start` is the kernel of the round before."""
+    (_, count, size), known_mean = data.draws.shape, data.known_mean
+    if known_mean:
+        known = known_mean(data.theta)
+        known = np.pad(known, ((0, 0), (0, size - known.shape[1])))
+        data = replace(data, draws=data.draws - known[:, None])
+    x, averages = prior.standardise(data.theta), data.draws.mean(axis=1)
+    if data.expect_white:
+        mean = _fit_mean(data, x, averages, np.eye(size), start)
+    else:
+        mean = _fit_mean(data, x, averages, second_moment(linear_residuals(x, averages)), start)
+        noise = second_moment((averages - mean.at_points)[mean.near])
+        mean = _fit_mean(data, x, averages, noise, mean.process.kernel)
 
-    def __init__(self, prior: Prior, device: str, kernel: Kernel | None = None) -> None:
-        self._prior, self._device, self._kernel = prior, device, kernel
+    near = mean.near
+    residuals = (data.draws - mean.at_points[:, None])[near].reshape(-1, size)
+    covariance = ledoit_wolf(residuals)[0] if data.expect_white else second_moment(residuals)
+    whitening = symmetric_power(covariance, -0.5)
+    centre, width = x[near].mean(axis=0), x[near].std(axis=0).clip(1e-12)
+    conditions = _conditions(x, centre, width)
 
-    def fit(
-        self, data: NoisySummaries, rng: np.random.Generator, *, allow_flows: bool
-    ) -> ResidualLikelihood:
-        count, size = data.draws.shape[1:]
-        if data.known_mean:
-            known = data.known_mean(data.theta)
-            known = np.pad(known, ((0, 0), (0, size - known.shape[1])))
-            data = replace(data, draws=data.draws - known[:, None])
-        x, averages = self._prior.standardise(data.theta), data.draws.mean(axis=1)
-        if data.expect_white:
-            mean = self._fit_mean(data, averages, np.eye(size))
-        else:
-            mean = self._fit_mean(data, averages, second_moment(linear_residuals(x, averages)))
-            noise = second_moment((averages - mean.at_points)[mean.near])
-            mean = self._fit_mean(data, averages, noise)
+    def examples(chosen: Array) -> Examples:
+        white = (data.draws[chosen] - mean.at_points[chosen, None]) @ whitening
+        rows = np.repeat(np.flatnonzero(chosen), count)
+        return Examples(white.reshape(-1, size), conditions[rows], data.indices[rows])
 
-        near = mean.near
-        residuals = (data.draws - mean.at_points[:, None])[near].reshape(-1, size)
-        covariance = ledoit_wolf(residuals)[0] if data.expect_white else second_moment(residuals)
-        whitening = symmetric_power(covariance, -0.5)
-        centre, width = x[near].mean(axis=0), x[near].std(axis=0).clip(1e-12)
-        conditions = _conditions(x, centre, width)
+    scatter = Scatter.gaussian(examples(near))
+    core = near & (data.remoteness <= np.quantile(data.remoteness[near], 0.8))
+    if allow_flows and departs_from_gaussian(examples(core)):
+        scatter = FRONTS.fit(examples(near), scatter, device, rng)
+        if scatter.flows and count == 1:
+            # One step of Fisher scoring: least squares wastes non-Gaussian points.
+            white = (averages - mean.at_points) @ whitening
+            scores = -scatter.score(white, conditions) @ whitening
+            noise = np.linalg.inv(second_moment(scores[near]))
+            steered = np.where(near[:, None], mean.at_points + scores @ noise, averages)
+            mean = _fit_mean(data, x, steered, noise, mean.process.kernel)
+            scatter = FRONTS.fit(examples(near), scatter, device, rng)
+        scatter = MADES.fit(examples(near), scatter, device, rng)
 
-        def examples(chosen: Array) -> Examples:
-            white = (data.draws[chosen] - mean.at_points[chosen, None]) @ whitening
-            rows = np.repeat(np.flatnonzero(chosen), count)
-            return Examples(white.reshape(-1, size), conditions[rows], data.indices[rows])
+    with_error, without = (
+        np.mean(np.sum(((averages - fitted)[core] @ whitening) ** 2, axis=1))
+        for fitted in (mean.held_out, mean.at_points)
+    )
+    variance = max(float(with_error - without), 0.0)
+    return ResidualLikelihood(
+        prior, known_mean, mean.process, mean.colouring, whitening, centre, width, scatter, variance
+    )
 
-        scatter = Scatter.gaussian(examples(near))
-        core = near & (data.remoteness <= np.quantile(data.remoteness[near], 0.8))
-        if allow_flows and departs_from_gaussian(examples(core)):
-            scatter = fit_fronts(examples(near), self._device, rng)
-            if scatter.flows and count == 1:
-                # One step of Fisher scoring: least squares wastes non-Gaussian points.
-                white = (averages - mean.at_points) @ whitening
-                scores = -scatter.score(white, conditions) @ whitening
-                noise = np.linalg.inv(second_moment(scores[near]))
-                steered = np.where(near[:, None], mean.at_points + scores @ noise, averages)
-                mean = self._fit_mean(data, steered, noise)
-                scatter = fit_fronts(examples(near), self._device, rng, scatter)
-            scatter = fit_mades(examples(near), scatter, self._device, rng)
 
-        with_error, without = (
-            np.mean(np.sum(((averages - fitted)[core] @ whitening) ** 2, axis=1))
-            for fitted in (mean.held_out, mean.at_points)
-        )
-        variance = max(float(with_error - without), 0.0)
-        return ResidualLikelihood(
-            self._prior,
-            data.known_mean,
-            mean.process,
-            mean.colouring,
-            whitening,
-            centre,
-            width,
-            scatter,
-            variance,
-        )
-
-    def _fit_mean(self, data: NoisySummaries, y: Array, noise: Array) -> _Mean:
-        whitening, colouring = symmetric_power(noise, -0.5), symmetric_power(noise, 0.5)
-        process = fit_gaussian_process(
-            self._prior.standardise(data.theta),
-            y @ whitening,
-            data.remoteness,
-            noisy=True,
-            start=self._kernel,
-            expect_zero=data.known_mean is not None,
-        )
-        self._kernel = process.kernel
-        weights = process.kernel.weights(data.remoteness)
-        return _Mean(
-            process,
-            colouring,
-            y - process.noise_residuals @ colouring,
-            y - process.held_out_residuals @ colouring,
-            weights >= min(0.5, np.median(weights)),
-        )
+def _fit_mean(
+    data: NoisySummaries, x: Array, y: Array, noise: Array, start: Kernel | None
+) -> _Mean:
+    whitening, colouring = symmetric_power(noise, -0.5), symmetric_power(noise, 0.5)
+    has_guess = data.known_mean is not None
+    process = fit_gaussian_process(
+        x, y @ whitening, data.remoteness, noisy=True, start=start, expect_zero=has_guess
+    )
+    weights = process.kernel.weights(data.remoteness)
+    return _Mean(
+        process,
+        colouring,
+        y - process.noise_residuals @ colouring,
+        y - process.held_out_residuals @ colouring,
+        weights >= min(0.5, np.median(weights)),
+    )
 
 
 def _conditions(x: Tensor, centre: Array, width: Array) -> Tensor:

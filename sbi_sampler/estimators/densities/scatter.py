@@ -15,7 +15,6 @@ from sbi_sampler.estimators.flows.trainers import trainer_for
 
 log = logging.getLogger(__name__)
 
-_DEPTHS = (5, 5, 4, 4, 3, 3)
 # Early stopping picks lucky checkpoints, so a gain must stand well above its standard error.
 _LEAST_SIGNIFICANCE = 3.0
 _LEAST_GAIN = 0.005
@@ -50,37 +49,27 @@ class Scatter:
         return np.nan_to_num(np.column_stack(changes) / (2 * _STEP), posinf=0.0, neginf=0.0)
 
 
-def fit_fronts(
-    examples: Examples, device: str, rng: np.random.Generator, start: Scatter | None = None
-) -> Scatter:
-    """The first stage. Like the second, it is kept only if it helps."""
-    trained = _train((0,) * len(_DEPTHS), examples, start, device, rng, rate=2e-2, patience=12)
-    return _better(Scatter.gaussian(examples), trained, examples.groups)
+@dataclass(frozen=True)
+class Stage:
+    """One stage of training, with a member for each of `depths`."""
+
+    depths: tuple[int, ...]
+    rate: float
+    patience: int
+
+    def fit(self, rows: Examples, start: Scatter, device: str, rng: np.random.Generator) -> Scatter:
+        """Train from the fronts of `start`. MADEs must beat those, and fronts a Gaussian."""
+        sizes = rows.x.shape[1], rows.conditions.shape[1]
+        # The same orders in every round and run, so that they compile once.
+        flow = StackedMaf.random(*sizes, self.depths, np.random.default_rng(0), shaped=True)
+        weights = flow.initial_weights(rng, start.flows.weights if start.flows else None)
+        trainer = trainer_for(flow, device)
+        trained = trainer.train(weights, rows, rng, learning_rate=self.rate, patience=self.patience)
+        return _better(start if any(self.depths) else Scatter.gaussian(rows), trained, rows.groups)
 
 
-def fit_mades(
-    examples: Examples, fronts: Scatter, device: str, rng: np.random.Generator
-) -> Scatter:
-    trained = _train(_DEPTHS, examples, fronts, device, rng, rate=2e-3, patience=8)
-    return _better(fronts, trained, examples.groups)
-
-
-def _train(
-    depths: tuple[int, ...],
-    examples: Examples,
-    start: Scatter | None,
-    device: str,
-    rng: np.random.Generator,
-    *,
-    rate: float,
-    patience: int,
-) -> Ensemble:
-    sizes = examples.x.shape[1], examples.conditions.shape[1]
-    # The same orders in every round and run, so that they compile once.
-    flow = StackedMaf.random(*sizes, depths, np.random.default_rng(0), shaped=True)
-    weights = flow.initial_weights(rng, start.flows.weights if start and start.flows else None)
-    trainer = trainer_for(flow, device)
-    return trainer.train(weights, examples, rng, learning_rate=rate, patience=patience)
+FRONTS = Stage((0, 0, 0, 0, 0, 0), rate=2e-2, patience=12)
+MADES = Stage((5, 5, 4, 4, 3, 3), rate=2e-3, patience=8)
 
 
 def _better(simpler: Scatter, trained: Ensemble, groups: Array) -> Scatter:

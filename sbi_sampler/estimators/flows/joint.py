@@ -13,7 +13,7 @@ import numpy as np
 from sbi_sampler.core.arrays import Array, Tensor, log_sum_exp, namespace_of
 from sbi_sampler.estimators.flows.distributions import diagonal_log_prob, mixture_log_prob
 from sbi_sampler.estimators.flows.groups import softened
-from sbi_sampler.estimators.flows.layers import paced, trend, trend_shapes
+from sbi_sampler.estimators.flows.layers import trend, trend_shapes
 from sbi_sampler.estimators.flows.maf import StackedMaf, bounded
 from sbi_sampler.estimators.flows.weights import Shapes, identity_weights, total_size, unpack
 
@@ -45,7 +45,7 @@ class StackedJoint:
         own = identity_weights(self._shapes, self.flow.members, rng)
         centres = unpack(own, self._shapes)["centres"]
         centres += 0.1 * rng.standard_normal(centres.shape)  # or the components would never part
-        return np.hstack([own, self.flow.initial_weights(rng) / paced(self.flow, _MADE_PACE)])
+        return np.hstack([own, self.flow.initial_weights(rng) / self.flow.paces(_MADE_PACE)])
 
     def log_prob(self, flat: Tensor, x: Tensor, conditions: Tensor) -> Tensor:
         """The joint density over its marginal."""
@@ -55,7 +55,7 @@ class StackedJoint:
         """The log-density of `conditions`, and that of `x` given them."""
         xp, own, count = namespace_of(x), total_size(self._shapes), self.flow.conditions
         weights = unpack(flat[:, :own], self._shapes)
-        paces = paced(self.flow, _MADE_PACE)
+        paces = self.flow.paces(_MADE_PACE)
         shift, log_scale = trend(weights, conditions)
         x = (x - shift) * xp.exp(-log_scale)
         x, log_jacobian = self.flow.normalise(flat[:, own:] * paces, x, conditions)

@@ -2,13 +2,9 @@
 
 from collections.abc import Sequence
 
-import numpy as np
-
 from sbi_sampler.core.arrays import Array, Tensor, namespace_of
-from sbi_sampler.estimators.flows.maf import StackedMaf, bounded
+from sbi_sampler.estimators.flows.maf import bounded
 from sbi_sampler.estimators.flows.weights import Shapes, Weights
-
-_FRONT_PACE = 4.0
 
 
 def layer_shapes(name: str, inputs: int, hidden: int, outputs: int) -> Shapes:
@@ -34,15 +30,6 @@ def layers(
 def squashed(values: Tensor) -> Tensor:
     """Nearly unchanged within a few units, and logarithmic beyond."""
     return 4 * namespace_of(values).arcsinh(values / 4)
-
-
-def paced(flow: StackedMaf, made_pace: float) -> Array:
-    """Factors on a flow's weights. Under Adam they set each one's learning rate.
-
-    The front has few weights, so it can afford to be quick.
-    """
-    is_front = np.arange(flow.size) < flow.front_size
-    return np.where(is_front, _FRONT_PACE, made_pace).astype(np.float32)
 
 
 def trend_shapes(dimensions: int, conditions: int, hidden: int) -> Shapes:

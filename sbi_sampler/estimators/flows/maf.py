@@ -22,6 +22,7 @@ from sbi_sampler.estimators.flows.weights import (
 _KNOTS = np.linspace(-2.4, 2.4, 9, dtype=np.float32)
 _KNOT_WIDTH = 0.2
 _MOST_LOG_SCALE = 4.0
+_FRONT_PACE = 4.0
 
 
 @dataclass(frozen=True, eq=False)
@@ -92,14 +93,14 @@ class StackedMaf:
             shapes |= {f"kernel{name}": mask.shape[1:], f"bias{name}": (1, mask.shape[2])}
         return shapes
 
-    @property
-    def size(self) -> int:
-        return total_size(self._shapes)
+    def paces(self, made_pace: float) -> Array:
+        """Factors on the weights. Under Adam they set each one's learning rate.
 
-    @property
-    def front_size(self) -> int:
-        """The front's weights are the first in each member's row."""
-        return self.shaped * self.dimensions * (self.dimensions + 2 * self.conditions + 4)
+        The front's are the first in each member's row. They are few, so can afford to be quick.
+        """
+        front_size = self.shaped * self.dimensions * (self.dimensions + 2 * self.conditions + 4)
+        is_front = np.arange(total_size(self._shapes)) < front_size
+        return np.where(is_front, _FRONT_PACE, made_pace).astype(np.float32)
 
     def initial_weights(self, rng: np.random.Generator, front: Array | None = None) -> Array:
         """The identity or, given the weights of a stack of fronts, that stack."""

@@ -12,14 +12,7 @@ import numpy as np
 
 from sbi_sampler.core.arrays import Array, Tensor, log_sum_exp, namespace_of
 from sbi_sampler.estimators.flows.groups import GROUP, in_groups, softened, ungrouped
-from sbi_sampler.estimators.flows.layers import (
-    layer_shapes,
-    layers,
-    paced,
-    squashed,
-    trend,
-    trend_shapes,
-)
+from sbi_sampler.estimators.flows.layers import layer_shapes, layers, squashed, trend, trend_shapes
 from sbi_sampler.estimators.flows.maf import StackedMaf, bounded, made_masks
 from sbi_sampler.estimators.flows.weights import Shapes, identity_weights, total_size, unpack
 
@@ -56,7 +49,7 @@ class StackedPosterior:
 
     def initial_weights(self, rng: np.random.Generator) -> Array:
         own = identity_weights(self._shapes, self.flow.members, rng)
-        return np.hstack([own, self.flow.initial_weights(rng) / paced(self.flow, _MADE_PACE)])
+        return np.hstack([own, self.flow.initial_weights(rng) / self.flow.paces(_MADE_PACE)])
 
     def log_prob(self, flat: Tensor, x: Tensor, conditions: Tensor) -> Tensor:
         xp = namespace_of(x)
@@ -80,7 +73,7 @@ class StackedPosterior:
         return points, xp.sum(log_slopes, -1), expected, _TREND_PACE * log_width
 
     def departure_log_prob(self, flat: Tensor, departures: Tensor, conditions: Tensor) -> Tensor:
-        weights = flat[:, total_size(self._shapes) :] * paced(self.flow, _MADE_PACE)
+        weights = flat[:, total_size(self._shapes) :] * self.flow.paces(_MADE_PACE)
         return self.flow.log_prob(weights, departures, conditions)
 
 

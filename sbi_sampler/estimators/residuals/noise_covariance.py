@@ -1,5 +1,7 @@
 """Estimate the noise covariance of a long vector from simulations."""
 
+from contextlib import suppress
+
 import numpy as np
 from scipy import linalg, special
 
@@ -22,10 +24,9 @@ def estimate_noise(residuals: Array) -> tuple[Array, Array]:
     standard = residuals / scale
     estimates = [_shrunk_to_diagonal(standard)]
     if len(scale) <= min(_LONGEST_FOR_SPARSE, len(standard) // 2):
-        try:
+        # It fails for points that repeat others, or an inverse that is not sparse.
+        with suppress(linalg.LinAlgError):
             estimates.append(_with_sparse_inverse(standard))
-        except linalg.LinAlgError:  # points that repeat others, or an inverse that is not sparse
-            estimates = estimates[:1]
     _, correlation, unseen = min(estimates, key=lambda estimate: estimate[0])
     return correlation * scale * scale[:, None], unseen * scale
 

@@ -14,11 +14,9 @@ _ROWS_A_SUMMARY, _LEAST_ROWS, _MOST_DRAWS = 3000, 36_000, 64
 
 def with_a_draw(problem: Problem, data: Simulations) -> Simulations:
     """Its summaries have unit noise, which is cheaper to add after compression."""
-    return (
-        replace(data, draws=data.theory[:, None])
-        if isinstance(problem.noise, DeclaredNoise)
-        else data
-    )
+    if not isinstance(problem.noise, DeclaredNoise):
+        return data
+    return replace(data, draws=data.theory[:, None])
 
 
 def noisy(problem: Problem, summaries: Array, rng: np.random.Generator) -> Array:

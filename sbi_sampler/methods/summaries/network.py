@@ -7,13 +7,11 @@ import numpy as np
 
 from sbi_sampler.core.arrays import Array
 from sbi_sampler.core.priors import Prior
-from sbi_sampler.estimators.densities.extended_summary import (
-    MOST_NUMBERS,
-    ExtendedSummary,
-)
-from sbi_sampler.estimators.densities.neural_compressor import NeuralCompressor
+from sbi_sampler.estimators.densities.extended_summary import MOST_NUMBERS, ExtendedSummary
+from sbi_sampler.estimators.densities.neural_compressor import fit_neural_summary
 from sbi_sampler.estimators.flows.examples import Examples
 from sbi_sampler.estimators.residuals.gaussianity import depends_on
+from sbi_sampler.methods.focus import Focus
 from sbi_sampler.methods.summaries.scores import Summaries
 
 log = logging.getLogger(__name__)
@@ -22,17 +20,14 @@ _LEAST_SIMULATIONS = 90
 
 
 def with_learned_summaries(
-    summaries: Summaries,
-    compressor: NeuralCompressor,
-    prior: Prior,
-    remoteness: Array,
-    rng: np.random.Generator,
+    summaries: Summaries, prior: Prior, focus: Focus | None, device: str, rng: np.random.Generator
 ) -> Summaries:
     """The network's own rows would look too informative, so they are not learned from again."""
     data, discarded = summaries.data, summaries.discarded
-    if discarded is None or len(data) < _LEAST_SIMULATIONS:
+    if focus is None or discarded is None or len(data) < _LEAST_SIMULATIONS:
         return summaries
     x, (_, count, size) = prior.standardise(data.theta), data.draws.shape
+    remoteness = focus.remoteness(data.theta)
     near = remoteness <= np.median(remoteness)
     core = remoteness <= np.quantile(remoteness, 0.8)  # the farthest would rule the squared error
     # A summary that bends within the posterior has uneven noise, so only the far tails are tamed.
@@ -54,7 +49,7 @@ def with_learned_summaries(
     spent = data.indices % 3 == 1 if count == 1 else everything
     kept, draws = (~spent, slice(None)) if count == 1 else (everything, slice(count // 2, None))
     training = examples(spent & core, slice(max(count // 2, 1)))
-    network = compressor.fit(training, examples(kept & core, draws), rng)
+    network = fit_neural_summary(training, examples(kept & core, draws), device, rng)
     if network is None:
         return summaries
 

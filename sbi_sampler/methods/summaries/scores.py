@@ -19,10 +19,7 @@ from sbi_sampler.estimators.regression.vector_model import (
 from sbi_sampler.execution.campaign import Campaign
 from sbi_sampler.methods.focus import Focus, remoteness
 from sbi_sampler.methods.summaries.covariance import compression_noise, near_posterior
-from sbi_sampler.methods.summaries.derivatives import (
-    modelled_compression,
-    simulated_derivatives,
-)
+from sbi_sampler.methods.summaries.derivatives import modelled_compression, simulated_derivatives
 from sbi_sampler.simulation.compression import LinearSummary, ScoreCompression
 from sbi_sampler.simulation.derivatives import Derivatives, evaluations_needed
 from sbi_sampler.simulation.noise import GaussianNoise

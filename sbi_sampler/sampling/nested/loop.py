@@ -6,7 +6,7 @@ and calls the likelihood between its three compiled steps.
 
 import copy
 import functools
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -67,7 +67,7 @@ def whole_program(target: Target) -> tf.function:
                 f"The target is marked traceable, but its log-likelihood fails on a tensor: {error}"
             ) from error
 
-    return _compiled(functools.partial(_run, evaluate, _cull, slices.advance, _replace))
+    return _compiled(functools.partial(_run, evaluate, _STEPS))
 
 
 def stepwise_program(log_likelihood: Callable[[Array], Array]) -> Callable:
@@ -79,18 +79,14 @@ def stepwise_program(log_likelihood: Callable[[Array], Array]) -> Callable:
         values[rows] = log_likelihood(chains.proposal.numpy()[rows])
         return tf.constant(values)
 
-    return functools.partial(_run, evaluate, *_STEPS)
+    return functools.partial(_run, evaluate, _COMPILED_STEPS)
 
 
 def _run(
-    evaluate: Callable,
-    cull: Callable,
-    advance: Callable,
-    replace: Callable,
-    live: Live,
-    slice_count: tf.Tensor,
+    evaluate: Callable, steps: Sequence[Callable], live: Live, slice_count: tf.Tensor
 ) -> tuple[Live, Births]:
     """Up to `GENERATIONS_PER_CALL` generations. Call it again while the result is `running`."""
+    cull, advance, replace = steps
 
     def generation(live: Live, births: Births) -> tuple[Live, Births]:
         live, chains, within = cull(live, slice_count)
@@ -151,4 +147,5 @@ def _replace(live: Live, chains: slices.Chains, births: Births) -> tuple[Live, B
     ), Births(rows, births.generations + 1, births.ticks + (chains.key - live.key)[1])
 
 
-_STEPS = [_compiled(step) for step in (_cull, slices.advance, _replace)]
+_STEPS = _cull, slices.advance, _replace
+_COMPILED_STEPS = [_compiled(step) for step in _STEPS]

@@ -91,9 +91,8 @@ class _NormalLikelihood:
         return np.concatenate(batches)
 
     def _batch(self, normal: Array) -> Array:
-        values = np.asarray(
-            self.target.log_likelihood(self.target.prior.from_normal(normal)), float
-        )
+        theta = self.target.prior.from_normal(normal)
+        values = np.asarray(self.target.log_likelihood(theta), float)
         if values.shape != (len(normal),):
             raise SbiError(
                 f"The log-likelihood of {len(normal)} points has shape {values.shape}. "
