@@ -67,11 +67,23 @@ class ExactCheck:
             least = _LEAST_SHARE_WITH_MOMENTS if findings else _LEAST_SHARE
             text = f"reweighting {len(self.true)} fresh points to the pipeline's likelihood"
             findings.append((share > least, f"{text} keeps {share:.0%} of them"))
+        findings += self._tilt()
         if not findings:
             return Check(NAME, None, "too few fresh simulations lie within the posterior")
         if faults := [text for passed, text in findings if not passed]:
             return Check(NAME, False, faults[0])
         return Check(NAME, True, ", and ".join(text for _, text in findings))
+
+    def _tilt(self) -> list[tuple[bool, str]]:
+        """A wrong width scales ln L, which a few points show far better than their weights do."""
+        usable = np.isfinite(self.true - self.learned)
+        if self.widths is not None or usable.sum() < LEAST_POINTS or not np.ptp(self.learned):
+            return []
+        line = stats.linregress(self.learned[usable], self.true[usable])
+        error, by_chance = abs(line.slope - 1), stats.t.isf(_CHANCE / 2, usable.sum() - 2)
+        if error < max(by_chance * line.stderr, 1 - _MOST_WIDTH_FACTOR**-2):
+            return []
+        return [(False, f"the pipeline's ln L falls {line.slope:.2f} times as fast as the model's")]
 
     def _beside_roughness(self) -> tuple[bool, str]:
         """Jitter on scales far below the posterior's averages out, so only an excess counts."""

@@ -52,7 +52,10 @@ def test_the_commands_on_nested_models(capsys):
 
     assert main(["infer", free, "--limit", "p/a", "0", "1", "--samples", "1500", "-o", "cut"]) == 0
     assert main(["compare", "cut.txt", free]) == 0  # it has no store
-    assert "ln B = 1.0" in capsys.readouterr().out  # nearly all the posterior, in a third
+    inside = (GRID[0] > 0) & (GRID[0] < 1)  # a third of the prior
+    kept = special.softmax(gaussian(*GRID))[inside].sum()
+    log_b = float(capsys.readouterr().out.split("ln B = ")[1].split()[0])
+    assert log_b == pytest.approx(np.log(3 * kept), abs=0.03)
 
     assert main(["evidence", free, "--nested", "--live-points", "200"]) == 0
     stored, nested = capsys.readouterr().out.splitlines()[:2]

@@ -7,7 +7,7 @@ import numpy as np
 
 from sbi_sampler.core.arrays import Array, Tensor, namespace_of
 from sbi_sampler.estimators.flows.ensemble import Ensemble, member_log_probs
-from sbi_sampler.estimators.flows.examples import Examples
+from sbi_sampler.estimators.flows.examples import FOLDS, Examples
 from sbi_sampler.estimators.flows.layers import squashed
 from sbi_sampler.estimators.flows.maf import StackedMaf
 from sbi_sampler.estimators.flows.trainers import trainer_for
@@ -74,8 +74,14 @@ class Training:
     steps: int
 
     def __call__(
-        self, network: Network, objective: StackedDensity, examples: Examples, rate: float
+        self,
+        network: Network,
+        objective: StackedDensity,
+        examples: Examples,
+        rate: float,
+        judge: StackedDensity | None = None,
     ) -> Ensemble:
+        """The start is kept unless training gains in `judge`, or by default in the `objective`."""
         weights = network.initial_weights(self.rng)
         start = Ensemble(network, weights, np.full(len(weights), 1 / len(weights)))
         if not self.steps:
@@ -83,12 +89,18 @@ class Training:
         trained = trainer_for(objective, self.device).train(
             weights, examples, self.rng, learning_rate=rate, patience=8, most_steps=self.steps
         )
-        held, before = np.isfinite(trained.held_out), trained.held_out.copy()
-        rows = examples.x[held], examples.conditions[held]
-        before[held] = member_log_probs(objective, weights, *rows)[0]
+        held = np.flatnonzero(np.isfinite(trained.held_out))
+        rows, (before, after) = (
+            (examples.x[held], examples.conditions[held]),
+            np.tile(trained.held_out, (2, 1)),
+        )
+        before[held] = member_log_probs(judge or objective, weights, *rows)[0]
+        if judge:
+            members = examples.groups[held] % FOLDS, np.arange(len(held))
+            after[held] = member_log_probs(judge, trained.weights, *rows)[members].clip(-1e6)
         # A classifier that is always right can only grow overconfident, and gains nothing by it.
         return simpler_unless_worse(
-            replace(start, held_out=before), replace(trained, network=network)
+            replace(start, held_out=before), replace(trained, network=network, held_out=after)
         )
 
 

@@ -4,6 +4,8 @@ from dataclasses import dataclass
 
 from sbi_sampler.core.arrays import Array
 
+FOLDS = 10
+
 
 @dataclass(frozen=True)
 class Examples:

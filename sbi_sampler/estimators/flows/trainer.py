@@ -11,12 +11,11 @@ from sbi_sampler.core.errors import SbiError
 from sbi_sampler.core.tensorflow import running_on
 from sbi_sampler.estimators.flows import training
 from sbi_sampler.estimators.flows.ensemble import Ensemble, member_log_probs
-from sbi_sampler.estimators.flows.examples import Examples
+from sbi_sampler.estimators.flows.examples import FOLDS, Examples
 from sbi_sampler.estimators.flows.weights import StackedDensity
 
 log = logging.getLogger(__name__)
 
-FOLDS = 10
 # Training data are padded to a fixed size. Past it, the latest rows are used.
 _MOST_ROWS, _MOST_NUMBERS = 2**17, 2**25
 
