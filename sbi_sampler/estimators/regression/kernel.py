@@ -2,6 +2,7 @@
 
 import itertools
 from dataclasses import dataclass, replace
+from typing import Any
 
 import numpy as np
 from scipy import linalg, optimize
@@ -134,7 +135,7 @@ class Tuner:
         inverse = inverse_from_factor(factor) - trend @ trend.T
         sensitivity = (outputs * inverse - self._freedom * (solved / misfit) @ solved.T) / 2
         penalty, slopes = rate_terms(kernel, x, sensitivity * smooth)
-        gradient = [
+        gradient: list[Any] = [
             slopes,
             [kernel.nugget * np.trace(sensitivity)],
             [kernel.remote_nugget * (np.diag(sensitivity) @ self._remote)],
