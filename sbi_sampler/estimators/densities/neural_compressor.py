@@ -18,17 +18,23 @@ _LEAST_SIGMAS, _LEAST_EXPLAINED, _LEAST_NEW = 4.0, 0.03, 0.1
 
 @dataclass(frozen=True)
 class NeuralSummary:
-    """The members' mean prediction, less `centre`, along the columns of `axes`."""
+    """The members' mean prediction, less `centre`, along the columns of `axes`.
+
+    If it `has_power`, the logarithm of each vector's mean square comes before the predictions.
+    """
 
     network: StackedRegressor
     weights: Array
     shares: Array
     centre: Array
     axes: Array
+    has_power: bool = False
 
     def __call__(self, vectors: Array) -> Array:
         predictions = np.nan_to_num(for_each_member(self.network.predict, self.weights, vectors))
-        return (np.tensordot(self.shares, predictions, 1) - self.centre) @ self.axes
+        values = np.tensordot(self.shares, predictions, 1)
+        values = np.c_[_log_power(vectors), values] if self.has_power else values
+        return (values - self.centre) @ self.axes
 
 
 def fit_neural_summary(
@@ -51,13 +57,20 @@ def fit_neural_summary(
 
     # Where single points say nothing of their own, their weights hold only noise.
     _, plain, predictions = min(map(attempt, (1.0, 0.5, 0.0)), key=lambda tried: tried[0])
-    centre = predictions.mean(axis=0)
-    moments = np.split(predictions - centre, 2, axis=1)
+    moments = np.split(predictions - predictions.mean(axis=0), 2, axis=1)
     axes = linalg.block_diag(*(np.linalg.svd(m, full_matrices=False)[2].T for m in moments))
-    predicted = (predictions - centre) @ axes
-    spreads = predicted.std(axis=0).clip(1e-12)
-    useful = _informative(predicted / spreads, others.x @ axes, len(np.unique(others.groups)))
-    return replace(plain, centre=centre, axes=(axes / spreads)[:, useful]) if useful else None
+    # The power is the exact score of the noise's size, which a network would only approximate.
+    power = _log_power(others.conditions)
+    actual = others.x @ np.c_[(power - power.mean()) @ others.x, axes]
+    values, axes = np.c_[power, predictions], linalg.block_diag(1.0, axes)
+    centre = values.mean(axis=0)
+    axes /= ((values - centre) @ axes).std(axis=0).clip(1e-12)
+    useful = _informative((values - centre) @ axes, actual, len(np.unique(others.groups)))
+    return replace(plain, centre=centre, axes=axes[:, useful], has_power=True) if useful else None
+
+
+def _log_power(vectors: Array) -> Array:
+    return np.log(np.mean(vectors**2, axis=1) + 1e-12)
 
 
 def _informative(predicted: Array, actual: Array, simulations: int) -> list[int]:
