@@ -13,7 +13,7 @@ from sbi_sampler.simulation.noise import GaussianNoise
 
 NAME = "fit"
 
-_LEAST_P = 0.003  # three sigma
+_LEAST_P = 0.0007  # three sigma on one side, shared between the two parts
 _WAVES = 4
 
 

@@ -168,6 +168,9 @@ class _Run:
                     surprise = max(surprise, previous.surprise_in_corrections(tested))
                 # A small round moves the posterior little, however wrong it is.
                 tolerance *= min(1.0, np.sqrt(len(fresh) / len(previous.indices) / _USUAL_GROWTH))
+            # A batch's movement is mostly its trial fit's error, which left-out points overrule.
+            is_batch = self._settings.mode != "active" and estimate.learned.vector_model
+            tolerance *= 2 if is_batch and estimate.learned.log_error < tolerance else 1
             # Without a simulator to go and look, a model that extrapolates cannot be trusted.
             covered = self._problem.can_simulate or estimate.is_covered_by(data.theta)
         result = Round(

@@ -70,7 +70,7 @@ def fit_neural_summary(
 
 
 def _log_power(vectors: Array) -> Array:
-    return np.log(np.mean(vectors**2, axis=1) + 1e-12)
+    return np.log(np.mean(vectors**2, axis=1) + 1e-3)  # counts may all be zero
 
 
 def _informative(predicted: Array, actual: Array, simulations: int) -> list[int]:

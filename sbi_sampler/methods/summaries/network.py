@@ -48,6 +48,8 @@ def with_learned_summaries(
     everything = np.ones(len(data), bool)
     spent = data.indices % 3 == 1 if count == 1 else everything
     kept, draws = (~spent, slice(None)) if count == 1 else (everything, slice(count // 2, None))
+    # Derivatives share the first simulation's noise, so nothing of that is discarded.
+    kept = kept & (data.indices > 0)
     training = examples(spent & core, slice(max(count // 2, 1)))
     network = fit_neural_summary(training, examples(kept & core, draws), device, rng)
     if network is None:
