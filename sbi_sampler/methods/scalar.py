@@ -17,7 +17,8 @@ from sbi_sampler.methods.schedule import Schedule
 from sbi_sampler.simulation.compression import LinearSummary
 from sbi_sampler.simulation.table import Simulations
 
-_FIRST_ROUND, _LEAST_ROUND = 40, 20  # one number a point says little, and tests little
+# One number a point says little, and tests little.
+_FIRST_ROUND, _LEAST_ROUND, _LEAST_WITHIN = 40, 20, 50
 
 
 class ScalarLearner(Learner):
@@ -29,7 +30,14 @@ class ScalarLearner(Learner):
     def fit(self, data: Simulations, focus: Focus | None, rng: np.random.Generator) -> Learned:
         nothing = np.empty(0)
         summary = LinearSummary(np.empty((0, 0)), nothing, nothing)
-        return Learned(Likelihood(summary, FlatDensity(), nothing), normalised_for="data")
+        depths = data.other_terms.max() - data.other_terms
+        within = np.sum(depths < len(self.problem.prior) + 4)
+        is_open_ended = self.settings.mode == "active" and not self.settings.simulations
+        return Learned(
+            Likelihood(summary, FlatDensity(), nothing),
+            normalised_for="data",
+            is_covered=bool(within >= _LEAST_WITHIN * is_open_ended),
+        )
 
     def surprise(self, learned: Learned, fresh: Simulations, rng: np.random.Generator) -> float:
         return 0.0
