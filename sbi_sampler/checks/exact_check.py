@@ -12,7 +12,7 @@ from sbi_sampler.sampling.tempering import effective_size
 
 NAME = "exact"
 
-LEAST_POINTS = 8
+LEAST_POINTS, _LEAST_FOR_A_LINE = 8, 4
 # The share of samples that reweighting keeps. A shift of 0.4 sigma would leave 0.85.
 _LEAST_SHARE = 0.87
 _CHANCE = 0.002
@@ -77,7 +77,7 @@ class ExactCheck:
     def _tilt(self) -> list[tuple[bool, str]]:
         """A wrong width scales ln L, which a few points show far better than their weights do."""
         usable = np.isfinite(self.true - self.learned)
-        if self.widths is not None or usable.sum() < LEAST_POINTS or not np.ptp(self.learned):
+        if self.widths is not None or usable.sum() < _LEAST_FOR_A_LINE or not np.ptp(self.learned):
             return []
         line = stats.linregress(self.learned[usable], self.true[usable])
         error, by_chance = abs(line.slope - 1), stats.t.isf(_CHANCE / 2, usable.sum() - 2)
