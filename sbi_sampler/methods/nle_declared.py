@@ -42,6 +42,7 @@ _UNSEEN_ERROR = 0.1  # of the mean variance. Few points hide the error in some d
 _TWINS = 5
 # Fewer points within the posterior could all miss a jump in the theory, or misplace one.
 _LEAST_WITHIN, _LEAST_AT_A_CREASE = 30, 160
+_LEAST_IF_ROUGH = 160  # to average the jitter away
 
 
 @dataclass(frozen=True)
@@ -106,7 +107,7 @@ class DeclaredLearner(Learner):
         else:
             smooth_error, roughness = log_error, 0.0
         is_whole = projection is None
-        least = _LEAST_WITHIN * (self.settings.simulations is None)
+        least = (_LEAST_IF_ROUGH if roughness else _LEAST_WITHIN) * (not self.settings.simulations)
         least = _LEAST_AT_A_CREASE if model.process.kernel.creases else least
         return Learned(
             self._likelihood(model, observation, projection, blur),
