@@ -12,7 +12,7 @@ from sbi_sampler.execution.campaign import Campaign
 from sbi_sampler.inference.checkpoint import Progress
 from sbi_sampler.inference.posterior import Posterior
 from sbi_sampler.sampling.evidence import bridge_evidence
-from sbi_sampler.simulation.problem import Problem
+from sbi_sampler.simulation.problem import Problem, ScalarLikelihood
 from sbi_sampler.simulation.records import Outcome, Plan
 from sbi_sampler.simulation.table import VERIFY
 
@@ -59,7 +59,7 @@ def verified(
         learned.log_z,
         learned.log_z_error,
     )
-    is_whole = final.learned.vector_model or not len(problem.observation)
+    is_whole = final.learned.vector_model or isinstance(problem.noise, ScalarLikelihood)
     least = _LEAST_SHARE if is_whole else _LEAST_SHARE_IF_COMPRESSED
     # Jitter and random failures cost weight, however right the posterior is.
     least *= np.exp(-(posterior.figures.get("roughness", 0.0) ** 2))

@@ -68,10 +68,10 @@ def fit_corrections(
     # Far from the points, the model must not promise more than the pipeline could give.
     ceiling = y.max() + max(np.ptp(y), 1.0)
     best = Correction(offset, process, float(ceiling), float(np.sqrt(np.mean(errors**2))))
-    rows = representatives(remoteness, _MOST_POINTS)
-    forms = [None, prior.logarithmic_bends][: 1 + prior.logarithmic_bends.any()]
     if best.error < _GOOD_ENOUGH:
         return best
+    rows, bends = representatives(remoteness, _MOST_POINTS), prior.logarithmic_bends
+    forms = [None, bends] if bends.any() else [None]
     chi2 = min((_as_chi2(x[rows], values[rows], remoteness[rows], b) for b in forms), key=_error)
     if not may_blur or min(best.error, chi2.error) < _LEAST_BLUR:
         return min(best, chi2, key=_error)
