@@ -16,8 +16,8 @@ from sbi_sampler.core.linalg import symmetric_power
 from sbi_sampler.core.target import BatchFunction
 from sbi_sampler.estimators.densities.density import Density
 from sbi_sampler.inference import finish
-from sbi_sampler.inference.check_calibration import calibrate, mock_posteriors
-from sbi_sampler.inference.check_run import Findings, diagnose
+from sbi_sampler.inference.checking.calibration import calibrate, mock_posteriors
+from sbi_sampler.inference.checking.diagnosis import Findings, diagnose
 from sbi_sampler.inference.posterior import Posterior
 from sbi_sampler.simulation.problem import Problem
 

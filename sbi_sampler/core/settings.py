@@ -42,6 +42,7 @@ def optional_seconds() -> Any:
 class Settings:
     simulations: int | None = _number(None, int, 1, MOST_SIMULATIONS)
     round_size: int | None = _number(None, int, 1, MOST_SIMULATIONS)
+    overlap: int = _number(0, int, 0, MOST_SIMULATIONS)
     noise_draws: int | None = _number(None, int, 1, 10_000)
     seed: int = _number(0, int, 0, 2**63 - 1)
     method: str = option("nle")

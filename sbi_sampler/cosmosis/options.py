@@ -25,6 +25,7 @@ class SamplerSettings(Settings):
     simulation: str = option("")
     noise_module: str = option("")
     replaces: str = option("")
+    fast_parameters: str = option("")
     setup_wait: float | None = optional_seconds()
 
 

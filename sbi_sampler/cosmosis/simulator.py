@@ -3,7 +3,7 @@
 import itertools
 import math
 import time
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -17,10 +17,16 @@ from sbi_sampler.core.seeds import generator
 from sbi_sampler.cosmosis import running
 from sbi_sampler.cosmosis.pipeline.covariances import noise_in_use, read_matrices
 from sbi_sampler.cosmosis.pipeline.redraws import Redrawer
+from sbi_sampler.cosmosis.pipeline.shortcut import Shortcut
 from sbi_sampler.cosmosis.running import ModuleFailure, read_vector
 from sbi_sampler.cosmosis.score_module import without_compression
 from sbi_sampler.runs.layout import Layout, Part
-from sbi_sampler.runs.manifest import stored_agreements, stored_covariances, stored_layout
+from sbi_sampler.runs.manifest import (
+    stored_agreements,
+    stored_covariances,
+    stored_layout,
+    stored_speeds,
+)
 from sbi_sampler.simulation.noise import GaussianNoise
 from sbi_sampler.simulation.records import Outcome, Request, is_log_zero
 from sbi_sampler.simulation.store import Store
@@ -39,6 +45,7 @@ class SimulatorRecipe:
     covariances: list[Array | None]
     fixed: tuple[Part, ...] = ()
     columns: int | None = None
+    slow_modules: Sequence[int] = ()
 
     def __call__(self, pipeline: Any) -> PipelineSimulator:
         return PipelineSimulator(pipeline, self)
@@ -132,13 +139,25 @@ class PipelineSimulator:
     def __init__(self, pipeline: Any, recipe: SimulatorRecipe) -> None:
         self._pipeline, self._layout = pipeline, recipe.layout
         self._modules, self._readers = simulated_modules(pipeline), recipe.readers()
-        self._fixed, self._columns = recipe.fixed, recipe.columns
+        self._fixed, self._columns, self._slow = recipe.fixed, recipe.columns, recipe.slow_modules
         is_redrawn = self._layout.redraw_from is not None and self._layout.draws > 1
         self._redrawer = Redrawer(self._modules, self._layout) if is_redrawn else None
 
     def __call__(self, request: Request) -> Outcome:
+        if request.fast is None:
+            return self.run(request, self._modules)
+        shortcut = Shortcut(self._modules, self._slow)
+        first = self.run(request, shortcut.modules)
+        fast = [
+            (theta, self.run(replace(request, theta=theta), shortcut.modules))
+            for theta in request.fast
+            if shortcut.is_open
+        ]
+        return replace(first, fast=fast, seconds=first.seconds + sum(o.seconds for _, o in fast))
+
+    def run(self, request: Request, modules: Sequence[Any]) -> Outcome:
         block = running.starting_block(self._pipeline, request.theta, request.seed)
-        blocks = itertools.chain([block], running.run_modules(self._modules, block))
+        blocks = itertools.chain([block], running.run_modules(modules, block))
         return self.collect(request, blocks)
 
     def collect(self, request: Request, blocks: Iterable[DataBlock]) -> Outcome:
@@ -214,5 +233,5 @@ def stored_recipe(store: Store) -> SimulatorRecipe:
     layout, covariances = stored_layout(store), stored_covariances(store)
     compared = zip(layout.parts, stored_agreements(store), strict=True)
     fixed = tuple(part for part, item in compared if item and not item.covariance_varies)
-    columns = len(store.manifest["derived"])
-    return SimulatorRecipe(layout, store.arrays["observation"], covariances, fixed, columns)
+    columns, slow = len(store.manifest["derived"]), stored_speeds(store).slow_modules
+    return SimulatorRecipe(layout, store.arrays["observation"], covariances, fixed, columns, slow)

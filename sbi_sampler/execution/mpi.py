@@ -85,15 +85,22 @@ class MpiPool:
         for rank in range(1, self._comm.size):
             self._assign(rank)
 
-    def wait(self) -> None:
+    def wait(self, until: Callable[[], bool] = lambda: False) -> None:
         abandoned, is_alone = threading.Event(), self._comm.size == 1
+
+        def is_over() -> bool:
+            with self._receiving:
+                return abandoned.is_set() or until()
+
         if not (self._root_works or is_alone):
-            return self._feed(abandoned)
+            return self._feed(is_over)
         with ThreadPoolExecutor(1) as thread:
             try:
-                feeding = thread.submit(self._feed, abandoned)
-                while (is_alone or (self._root_works and not feeding.done())) and (
-                    task := self._take()
+                feeding = thread.submit(self._feed, is_over)
+                while (
+                    (is_alone or (self._root_works and not feeding.done()))
+                    and not is_over()
+                    and (task := self._take())
                 ):
                     self._local.submit(task[:1], task[1])
                     self._local.wait()
@@ -106,7 +113,7 @@ class MpiPool:
         self._waiting.clear()
         while self._busy:
             with suppress(SbiError):
-                self._feed(threading.Event())
+                self._feed(lambda: False)
         for rank in range(1, self._comm.size):
             self._comm.send(None, rank)
 
@@ -120,10 +127,8 @@ class MpiPool:
             self._busy[rank] = task
             self._comm.send(task[0], rank)
 
-    def _feed(self, abandoned: threading.Event) -> None:
-        while self._busy and (
-            message := _next_message(self._comm, abandoned.is_set, 0.002, self._on_stall)
-        ):
+    def _feed(self, is_over: Callable[[], bool]) -> None:
+        while self._busy and (message := _next_message(self._comm, is_over, 0.002, self._on_stall)):
             rank, outcome = message
             request, receive = self._busy.pop(rank)
             if isinstance(outcome, SbiError):

@@ -81,11 +81,13 @@ class LocalPool:
         self._receivers |= {request.index: receive for request in requests}
         self._hand_out()
 
-    def wait(self) -> None:
+    def wait(self, until: Callable[[], bool] = lambda: False) -> None:
         """After an error in one worker, the others finish what they have begun."""
-        tries, errors = Counter[int](), []
+        tries, errors = Counter[int](), list[SbiError]()
         while self._waiting or any(worker.request for worker in self._workers):
             self._hand_out()
+            if until() and not errors:
+                break
             for worker in self._with_news():
                 request, outcome = worker.request, self._hear(worker)
                 if isinstance(outcome, SbiError):
@@ -122,7 +124,8 @@ class LocalPool:
 
     def _assign(self, worker: _Worker, request: Request) -> None:
         worker.request = request
-        worker.deadline = time.monotonic() + (self._time_limit or float("inf"))
+        rows = 1 if request.fast is None else 1 + len(request.fast)
+        worker.deadline = time.monotonic() + rows * (self._time_limit or float("inf"))
         with suppress(OSError):  # it died while idle, which the next wait shows
             worker.connection.send(request)
 

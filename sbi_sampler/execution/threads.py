@@ -46,3 +46,8 @@ def limit_threads(threads: int) -> ExitStack:
         limits.enter_context(mock.patch.dict(os.environ, blas, OMP_NUM_THREADS=str(threads)))
         limits.enter_context(threadpool_limits({"openmp": threads, "blas": 1}))
     return limits
+
+
+def one_thread() -> threadpool_limits:
+    """Threads change the last bits of a result, and with them every later simulation."""
+    return threadpool_limits(1, user_api="blas")

@@ -17,6 +17,7 @@ from sbi_sampler.inference.estimate import Estimate
 from sbi_sampler.inference.posterior import Round
 from sbi_sampler.simulation.problem import Problem
 from sbi_sampler.simulation.store import Store
+from sbi_sampler.simulation.table import AHEAD
 
 _FILE = "learned.npz"
 _LEARNING_OPTIONS = ("seed", "method", "mode", "compression", "parameters", "nuisance")
@@ -58,7 +59,7 @@ class Checkpoint:
         settings, store = self.settings, self.store
         options = [getattr(settings, name) for name in _LEARNING_OPTIONS]
         options += [settings.simulations] * (settings.mode != "active")
-        batches = [batch for batch in store.batches.values() if batch.round <= number]
+        batches = [b for b in store.batches.values() if b.round + (b.purpose == AHEAD) <= number]
         outcomes = [(r.index, o.failure is None, o.lost) for _, r, o in store.finished(batches)]
         return digest([__version__, options, astuple(self.problem.compression), outcomes])
 

@@ -1,6 +1,6 @@
 """One round's estimate of the posterior: learn it, propose from it, compare it with the last."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 
@@ -15,10 +15,12 @@ from sbi_sampler.methods.learner import BLURRED, Learned, Learner
 from sbi_sampler.model.model import Model
 from sbi_sampler.model.scalar_terms import fit_corrections
 from sbi_sampler.sampling import smc
+from sbi_sampler.sampling.conditional import conditional_draws
 from sbi_sampler.sampling.peak import find_peak
-from sbi_sampler.simulation.table import Attempts, Simulations, corrections
+from sbi_sampler.simulation.table import FARTHEST_TESTED, LEADS, Attempts, Simulations, corrections
 
 _MOST_COMPARED = 2000
+_MOST_COOLED_AFRESH = 16  # parameters
 # Some points doubt the learned edge of a failing region, or a wrong edge would never be mended.
 _DOUBTING_WEIGHT, _DOUBTING_POWER = 0.2, 0.02
 _EDGE_SHARE = 0.12  # of the doubting particles: those nearest the edge
@@ -45,6 +47,11 @@ class Proposal:
             distinct = smc.independent_draws(self.target, self.population, most, rng).theta
         return rng.permutation(distinct)[:count]
 
+    def with_rows(self, theta: Array, rows: int, fast: Array, rng: np.random.Generator) -> Array:
+        copies = np.repeat(theta, rows - 1, axis=0)
+        further = conditional_draws(self.target, self.population, copies, fast, rng)
+        return np.hstack([theta[:, None], further.reshape(len(theta), rows - 1, -1)])
+
 
 @dataclass(frozen=True)
 class Estimate:
@@ -68,10 +75,14 @@ class Estimate:
     def target(self) -> Target:
         return self.model.target
 
-    def propose(self, size: int, rng: np.random.Generator) -> Array:
+    def propose(self, size: int, rows: int, fast: Array, rng: np.random.Generator) -> Array:
+        """With several `rows` for each point, the shape is (size, rows, parameters)."""
         unit = size / sum(proposal.weight for proposal in self.proposals)
         chosen = [p.draw(int(np.ceil(unit * p.weight)), rng) for p in self.proposals]
-        return rng.permutation(np.vstack(chosen))[:size]
+        if rows > 1:
+            pairs = zip(self.proposals, chosen, strict=True)
+            chosen = [proposal.with_rows(theta, rows, fast, rng) for proposal, theta in pairs]
+        return rng.permutation(np.concatenate(chosen))[:size]
 
     def movement_since(self, earlier: Estimate, most: float) -> float:
         """The scatter of the change in log-likelihood. Its square is about twice the KL divergence.
@@ -118,6 +129,7 @@ def learn_posterior(
     attempts: Attempts,
     focus: Focus | None,
     rng: np.random.Generator,
+    earlier: Estimate | None = None,
 ) -> Estimate:
     prior, learned = learner.problem.prior, learner.fit(data, focus, rng)
     left = corrections(data) - learned.held_mismatch
@@ -128,13 +140,12 @@ def learn_posterior(
     is_local = learner.settings.mode != "amortised"
     model = replace(model, success=learn_edge(model, attempts, is_local=is_local))
 
-    target, particles = model.target, max(1500, 100 * len(prior))
-    population = smc.draw_from_prior(target, particles, rng)
-    proposals = []
-    for beta, share in learner.schedule.tempering:
-        population = smc.cool(target, population, beta, rng)
-        proposals.append(Proposal(model, population, share))
-    posterior = smc.cool(target, population, 1.0, rng)
+    target, particles = model.target, max(1500, 60 * len(prior))
+    betas, shares = zip(*learner.schedule.tempering, strict=True)
+    *ladder, posterior = _ladder(
+        target, particles, (*betas, 1.0), _reusable(earlier, model, data), rng
+    )
+    proposals = [Proposal(model, *step) for step in zip(ladder, shares, strict=True)]
     peak = find_peak(target, posterior.theta, posterior.log_likelihood)
     focus = Focus(peak, model, float(model.of_data(posterior.theta).max()), learned.memory)
 
@@ -143,7 +154,7 @@ def learn_posterior(
     parents = learner.parents_of_twins(learned, data)
     if model.success:
         start = smc.draw_from_prior(doubting := _doubting(model), particles, rng)
-        cooled = smc.cool(doubting, start, population.beta, rng)
+        cooled = smc.cool(doubting, start, betas[-1], rng)
         proposals.append(Proposal(model, cooled, _DOUBTING_WEIGHT, doubts_edge=True))
     if model.success and not doubt:
         both_sides = smc.cool(doubting, cooled, 1.0, rng).theta
@@ -153,6 +164,37 @@ def learn_posterior(
             parents = np.vstack([parents, edge.parents_of_twins()])
     twins = parents + _TWIN_STEP * (rng.permutation(posterior.theta)[: len(parents)] - parents)
     return Estimate(learned, model, proposals, posterior, focus, data.indices, doubt, leads, twins)
+
+
+def _ladder(
+    target: Target,
+    particles: int,
+    betas: Sequence[float],
+    earlier: Mapping[float, smc.Population],
+    rng: np.random.Generator,
+) -> list[smc.Population]:
+    steps = [smc.draw_from_prior(target, particles, rng)]
+    for beta in betas:
+        carried = smc.carried_over(target, earlier[beta], rng) if beta in earlier else None
+        steps.append(carried or smc.cool(target, steps[-1], beta, rng))
+    return steps[1:]
+
+
+def _reusable(
+    earlier: Estimate | None, model: Model, data: Simulations
+) -> dict[float, smc.Population]:
+    """Cooling from the prior finds new modes, but with many parameters it is most of the work.
+
+    It is then done only while the model changes much, or once a lead has turned out to fit.
+    """
+    if earlier is None or len(model.prior) <= _MOST_COOLED_AFRESH:
+        return {}
+    is_new_lead = (data.purpose == LEADS) & ~np.isin(data.indices, earlier.indices)
+    levels = model.of_data(data.theta)
+    if np.any(levels[is_new_lead] > levels.max() - FARTHEST_TESTED * len(model.prior)):
+        return {}
+    steps = [step.population for step in earlier.proposals if not step.doubts_edge]
+    return {step.beta: step for step in (*steps, earlier.posterior)}
 
 
 def _doubting(model: Model) -> Target:

@@ -9,9 +9,9 @@ from scipy import special
 
 from sbi_sampler.core.seeds import generator
 from sbi_sampler.core.settings import Settings
-from sbi_sampler.inference.check_calibration import OBSERVATIONS
-from sbi_sampler.inference.check_gaps import lost_simulations, strained_likelihoods
-from sbi_sampler.inference.check_run import Findings, diagnose
+from sbi_sampler.inference.checking.calibration import OBSERVATIONS
+from sbi_sampler.inference.checking.diagnosis import Findings, diagnose
+from sbi_sampler.inference.checking.gaps import lost_simulations, strained_likelihoods
 from sbi_sampler.inference.checkpoint import Progress
 from sbi_sampler.inference.completion import with_every_parameter
 from sbi_sampler.inference.derived_columns import derived_columns

@@ -59,6 +59,8 @@ class Round:
         if math.isfinite(self.movement):
             parts.append(f"posterior moved {self.movement:.2f}")
             parts.append("predictions " + ("held" if self.predicted else "missed"))
+        if self.still and self.predicted and self.fault:
+            parts.append(f"but {self.fault}")
         if self.validation_loss is not None:
             parts.append(f"validation loss {self.validation_loss:.2f}")
         return ", ".join(parts)

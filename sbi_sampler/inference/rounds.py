@@ -8,27 +8,26 @@ from dataclasses import replace
 from typing import cast
 
 import numpy as np
-from threadpoolctl import threadpool_limits
 
-from sbi_sampler.core.arrays import Array
 from sbi_sampler.core.errors import SbiError
 from sbi_sampler.core.seeds import generator
 from sbi_sampler.core.settings import Settings
 from sbi_sampler.execution.campaign import Campaign
+from sbi_sampler.execution.threads import one_thread
 from sbi_sampler.inference.checkpoint import Checkpoint, Progress
 from sbi_sampler.inference.estimate import learn_posterior
 from sbi_sampler.inference.finish import conclude
+from sbi_sampler.inference.planning import Planner
 from sbi_sampler.inference.posterior import Posterior, Round
 from sbi_sampler.inference.verification import require_verifiable, verified
 from sbi_sampler.methods.choose import choose_learner
 from sbi_sampler.methods.focus import Focus
 from sbi_sampler.methods.schedule import require_budget
 from sbi_sampler.simulation.compression import Nuisance
-from sbi_sampler.simulation.design import latin_hypercube
-from sbi_sampler.simulation.problem import DeclaredNoise, Problem, named_parameters
+from sbi_sampler.simulation.problem import Problem, named_parameters
 from sbi_sampler.simulation.records import Plan
 from sbi_sampler.simulation.store import Store
-from sbi_sampler.simulation.table import DESIGN, LEADS, TWINS, Simulations
+from sbi_sampler.simulation.table import AHEAD, DESIGN, Simulations
 
 log = logging.getLogger(__name__)
 
@@ -48,12 +47,12 @@ def rounds(problem: Problem, settings: Settings, store: Store, watch: Watcher) -
         )
         problem = replace(problem, compression=choices)
     require_verifiable(problem, settings)
-    return _Run(problem, settings, store).finish(watch)
+    return _Run(problem, settings, store, watch).finish()
 
 
 class _Run:
-    def __init__(self, problem: Problem, settings: Settings, store: Store) -> None:
-        self._problem, self._settings, self._store = problem, settings, store
+    def __init__(self, problem: Problem, settings: Settings, store: Store, watch: Watcher) -> None:
+        self._problem, self._settings, self._store, self._watch = problem, settings, store, watch
         self._learner = choose_learner(problem, settings)
         self._schedule = schedule = self._learner.schedule
         self._campaign = campaign = Campaign(store, settings.seed, schedule.budget(settings))
@@ -61,91 +60,62 @@ class _Run:
             needed = campaign.store.spent + 2 * schedule.reserve + schedule.least
             require_budget(settings, len(problem.prior), needed)
         self._checkpoint = Checkpoint(problem, settings, store)
-        self._progress = self._checkpoint.load()
+        self._progress, self._trials = self._checkpoint.load(), 0
 
-    def finish(self, watch: Watcher) -> Plan[Posterior]:
-        campaign, trials = self._campaign, 0
+    def finish(self) -> Plan[Posterior]:
+        campaign, settings = self._campaign, self._settings
         for number in itertools.count():
             started = time.monotonic()
-            yield from self._simulate(number)
+            yield from self._learner.plan(number, self._focus(), campaign)
+            yield from Planner(self._learner, campaign, self._progress, number).simulate()
             if number < self._progress.number:
                 continue
-            has_more = any(batch.round > number for batch in self._store.batches.values())
-            if number > self._progress.number:
-                data = self._store.simulations(campaign.seen)
-                if len(data) < self._schedule.least // 2:
-                    if campaign.remaining or has_more:
-                        continue
-                    raise self._too_few(data)
-                history = self._progress.history
-                if not (history or has_more) and campaign.remaining <= self._schedule.reserve:
-                    trials = _TRIAL_FITS
-                if is_trial := len(history) < trials:
-                    data = data.take(slice(round(_TRIAL_SHARE * len(data))))
-                self._progress = self._learn(number, data, time.monotonic() - started)
-                label = "trial fit" if is_trial else f"round {number + 1}"
-                seconds = time.monotonic() - started
-                log.info(f"{label}: {self._progress.history[-1]} ({seconds:.0f} s)")
-                watch(self._progress.history)
-                if is_trial:
-                    continue
-                self._checkpoint.save(self._progress)
-            may_stop = self._progress.history[-1].settled and self._settings.simulations is None
-            if has_more or (campaign.remaining and not may_stop):
+            if number > self._progress.number and not self._learn_round(number, started):
                 continue
-            with _one_thread():
-                posterior = conclude(self._problem, self._settings, self._store, self._progress)
+            may_stop = self._progress.history[-1].settled and settings.simulations is None
+            if campaign.has_rounds_after(number) or (campaign.remaining and not may_stop):
+                continue
+            posterior = yield from self._conclude(number)
             if not (campaign.remaining and posterior.diagnostics.want_simulations):
                 break
             log.info(f"carrying on, because {posterior.diagnostics.failed[0].finding}")
         for cause, count in self._store.failures().most_common(3):
             log.warning(f"{count} of {campaign.store.spent} simulations failed: {cause}")
-        if self._settings.verify:
+        if settings.verify:
             return (
-                yield from verified(
-                    self._problem, self._settings, campaign, self._progress, posterior
-                )
+                yield from verified(self._problem, settings, campaign, self._progress, posterior)
             )
         return posterior
 
-    def _simulate(self, number: int) -> Plan[None]:
-        campaign, settings, history = self._campaign, self._settings, self._progress.history
-        yield from self._learner.plan(number, self._focus(), campaign)
-        done = len(self._store.attempts(campaign.seen)[0])
-        remaining = campaign.remaining + campaign.planned_in(number, TWINS, LEADS)
-        size = self._schedule.round_size(number, done, remaining, settings)
-        is_certain = len(history) >= 2 and all(past.settled for past in history[-2:])
-        if is_certain and settings.simulations and isinstance(self._problem.noise, DeclaredNoise):
-            size = remaining  # more rounds would only leave workers waiting for each other
-        elif history and history[-1].settled and not settings.simulations:
-            size = min(done, remaining)  # a check has failed, and must not pass by luck
-        is_past = number <= self._progress.number
-        # Once only its leads keep a run going, they get most of each round.
-        only_leads = history and history[-1].agrees and history[-1].doubt
-        for purpose in (TWINS, LEADS):
-            if history and settings.mode == "active" and not is_past:
-                most = round(size * (0.75 if only_leads else 0.4))
-                campaign.plan(
-                    number, purpose, getattr(self._progress.estimates[-1], purpose)[:most]
-                )
-            if count := campaign.planned_in(number, purpose):
-                size = min(
-                    size - count,
-                    max(count // 3 + 4, (settings.round_size or 0) - count) if only_leads else size,
-                )
+    def _learn_round(self, number: int, started: float) -> bool:
+        """Whether it has learned from all the simulations so far."""
+        campaign, history = self._campaign, self._progress.history
+        data, has_more = self._store.simulations(campaign.seen), campaign.has_rounds_after(number)
+        if len(data) < self._schedule.least // 2:
+            if campaign.remaining or has_more:
+                return False
+            raise self._too_few(data)
+        if not (history or has_more) and campaign.remaining <= self._schedule.reserve:
+            self._trials = _TRIAL_FITS
+        if is_trial := len(history) < self._trials:
+            data = data.take(slice(round(_TRIAL_SHARE * len(data))))
+        self._progress = self._learn(number, data, time.monotonic() - started)
+        label = "trial fit" if is_trial else f"round {number + 1}"
+        log.info(f"{label}: {self._progress.history[-1]} ({time.monotonic() - started:.0f} s)")
+        self._watch(self._progress.history)
+        if not is_trial:
+            self._checkpoint.save(self._progress)
+        return not is_trial
 
-        def points() -> Array:
-            rng = generator(settings.seed, "design", number)
-            if not history or settings.mode != "active":
-                return latin_hypercube(self._problem.prior, size, rng)
-            with _one_thread():
-                return self._progress.estimates[-1].propose(size, rng)
-
-        if campaign.is_planned(number, DESIGN) or (size > 0 and not is_past):
-            yield from campaign.simulate(number, DESIGN, points)
-        for purpose in (TWINS, LEADS):
-            if campaign.is_planned(number, purpose):
-                yield from campaign.simulate(number, purpose, points)
+    def _conclude(self, number: int) -> Plan[Posterior]:
+        progress = self._progress
+        if ahead := self._store.batches.get((number, AHEAD)):
+            yield ahead
+            *earlier, last = progress.history
+            last = replace(last, simulations=last.simulations + len(ahead.requests))
+            progress = replace(progress, history=[*earlier, last])
+        with one_thread():
+            return conclude(self._problem, self._settings, self._store, progress)
 
     def _learn(self, number: int, data: Simulations, waited: float) -> Progress:
         history, earlier = self._progress.history, self._progress.estimates
@@ -153,9 +123,11 @@ class _Run:
         rng = generator(self._settings.seed, "learning", number)
         movement = surprise = np.inf
         tolerance = self._schedule.tolerance
-        with _one_thread():
+        with one_thread():
             attempts = self._store.attempts(self._campaign.seen)
-            estimate = learn_posterior(self._learner, data, attempts, self._focus(), rng)
+            estimate = learn_posterior(
+                self._learner, data, attempts, self._focus(), rng, *earlier[-1:]
+            )
             for previous in earlier[-1:]:
                 fresh = data.take(~np.isin(data.indices, previous.indices))
                 movement, surprise = (
@@ -206,8 +178,3 @@ class _Run:
         return SbiError(
             f"Only {len(data)} usable simulations; {self._schedule.least // 2} are needed.{cause}"
         )
-
-
-def _one_thread() -> threadpool_limits:
-    """Threads change the last bits of a result, and with them every later simulation."""
-    return threadpool_limits(1, user_api="blas")

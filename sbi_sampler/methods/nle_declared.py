@@ -21,6 +21,7 @@ from sbi_sampler.estimators.regression.vector_model import VectorModel, fit_vect
 from sbi_sampler.methods.focus import Focus
 from sbi_sampler.methods.learner import BLURRED, Learned, Learner
 from sbi_sampler.methods.modes import ModeSearch
+from sbi_sampler.methods.schedule import Schedule, with_fast_rows
 from sbi_sampler.methods.summaries.derivatives import modelled_compression
 from sbi_sampler.simulation.compression import LinearSummary
 from sbi_sampler.simulation.problem import Problem
@@ -67,6 +68,9 @@ class DeclaredLearner(Learner):
         self._law, self._noise = problem.declared, problem.declared.gaussian
         self._reach = FARTHEST_TESTED * (len(problem.prior) + 4)  # in ln L
 
+    def choose_schedule(self) -> Schedule:
+        return with_fast_rows(super().choose_schedule(), self.problem, self.settings)
+
     def fit(self, data: Simulations, focus: Focus | None, rng: np.random.Generator) -> Learned:
         prior, whole = self.problem.prior, self._noise.whiten(data.theory)
         earlier = focus.memory.model if focus else None
@@ -85,6 +89,7 @@ class DeclaredLearner(Learner):
             remoteness,
             earlier,
             scores,
+            runs=data.indices,
             may_crease=bool(focus and focus.memory.has_stalled),
         )
         if projection is not None and not self.summariser.derivatives:
@@ -106,7 +111,7 @@ class DeclaredLearner(Learner):
             smooth_error = float(np.sqrt(excess + roughness**2 / len(nearest)))
         else:
             smooth_error, roughness = log_error, 0.0
-        is_whole = projection is None
+        is_whole, within = projection is None, len(np.unique(data.indices[remoteness == 0]))
         least = (_LEAST_IF_ROUGH if roughness else _LEAST_WITHIN) * (not self.settings.simulations)
         least = _LEAST_AT_A_CREASE if model.process.kernel.creases else least
         return Learned(
@@ -118,7 +123,7 @@ class DeclaredLearner(Learner):
             normalised_for="data" if is_whole else None,
             log_error=smooth_error,
             vector_model=model if is_whole else None,
-            is_covered=self.settings.mode != "active" or np.sum(remoteness == 0) >= least,
+            is_covered=self.settings.mode != "active" or within >= least,
             figures={"roughness": roughness} if roughness else {},
         )
 

@@ -13,7 +13,7 @@ from sbi_sampler.estimators.densities.declared import FlatDensity
 from sbi_sampler.estimators.densities.density import Likelihood
 from sbi_sampler.methods.focus import Focus
 from sbi_sampler.methods.learner import Learned, Learner
-from sbi_sampler.methods.schedule import Schedule
+from sbi_sampler.methods.schedule import Schedule, with_fast_rows
 from sbi_sampler.simulation.compression import LinearSummary
 from sbi_sampler.simulation.table import Simulations
 
@@ -25,13 +25,14 @@ class ScalarLearner(Learner):
     def choose_schedule(self) -> Schedule:
         usual = super().choose_schedule()
         first = max(_FIRST_ROUND, 8 * len(self.problem.prior))
-        return replace(usual, first=first, least_round=max(_LEAST_ROUND, usual.least_round))
+        usual = replace(usual, first=first, least_round=max(_LEAST_ROUND, usual.least_round))
+        return with_fast_rows(usual, self.problem, self.settings)
 
     def fit(self, data: Simulations, focus: Focus | None, rng: np.random.Generator) -> Learned:
         nothing = np.empty(0)
         summary = LinearSummary(np.empty((0, 0)), nothing, nothing)
         depths = data.other_terms.max() - data.other_terms
-        within = np.sum(depths < len(self.problem.prior) + 4)
+        within = len(np.unique(data.indices[depths < len(self.problem.prior) + 4]))
         is_open_ended = self.settings.mode == "active" and not self.settings.simulations
         return Learned(
             Likelihood(summary, FlatDensity(), nothing),

@@ -1,7 +1,7 @@
 """How many simulations each round gets, and where they go."""
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from sbi_sampler.core.errors import SbiError
 from sbi_sampler.core.settings import Settings
@@ -11,6 +11,7 @@ type Tempering = tuple[tuple[float, float], ...]
 
 # (power of the likelihood, share of the round). The flatter powers anchor the posterior's tails.
 _TEMPERING: Tempering = ((0.15, 0.2), (0.5, 0.8))
+_FAST_PARAMETERS_A_ROW, _MOST_ROWS = 3, 12
 
 
 @dataclass(frozen=True)
@@ -19,7 +20,7 @@ class Schedule:
 
     A run has settled once a round changes the log-likelihood over the posterior by less than
     `tolerance`, where no point counts for more than `most_change`. `reserve` simulations are kept
-    from the hypercube for derivatives.
+    from the hypercube for derivatives. Each gives `rows` points, which differ in fast parameters.
     """
 
     least: int
@@ -32,6 +33,7 @@ class Schedule:
     reserve: int = 0
     tempering: Tempering = _TEMPERING
     most_change: float = 3.0
+    rows: int = 1
 
     def budget(self, settings: Settings) -> int:
         return settings.simulations or (self.cap if settings.mode == "active" else self.batch)
@@ -68,6 +70,30 @@ def usual_schedule(problem: Problem, reserve: int, *, has_networks: bool = False
         least, first, growth, batch, cap, tolerance = 2 * count + 30, 8, 0.6, 80, 400, 0.25
     first, batch, cap = first * size, batch * size, cap * size
     return Schedule(least, first, first, growth, batch, cap, tolerance * strictness, reserve)
+
+
+def with_fast_rows(usual: Schedule, problem: Problem, settings: Settings) -> Schedule:
+    """Rounds are then sized by the slow parameters, and the rows fill in the others."""
+    if not problem.fast:
+        return usual
+    slow = len(problem.prior) - len(problem.fast)
+    rows = min(1 + math.ceil(len(problem.fast) / _FAST_PARAMETERS_A_ROW), _MOST_ROWS)
+
+    def runs(points: int, least: int) -> int:
+        return max(math.ceil(points / rows), least)
+
+    least_round = runs(usual.least_round, 2 * max(slow, 5))
+    # Large rounds vary the fast parameters enough by themselves.
+    wanted = max(settings.round_size or 0, least_round)
+    return replace(
+        usual,
+        least=runs(usual.least, fewest_simulations(slow)),
+        first=runs(usual.first, slow + 8),
+        least_round=least_round,
+        batch=runs(usual.batch, 60 * max(slow, 5)),
+        cap=runs(usual.cap, 200 * max(slow, 5)),
+        rows=max(round(rows * math.sqrt(least_round / wanted)), 2),
+    )
 
 
 def fewest_simulations(parameters: int) -> int:

@@ -61,7 +61,8 @@ def with_data(
 ) -> tuple[Problem, list[Outcome]]:
     """`observation` has the points that `keep` marks. Nothing of the old data is carried over."""
     layout = stored_layout(store)
-    worked = [outcome for outcome in outcomes if outcome.failure is None]
+    every = (row for outcome in outcomes for row in (outcome, *(r for _, r in outcome.fast)))
+    worked = [outcome for outcome in every if outcome.failure is None]
     _require_portable(store, worked)
     scale = _hartlap_change(store, keep)
     for term in layout.other_terms:
@@ -74,10 +75,12 @@ def with_data(
     rows = iter(derived)
 
     def moved(outcome: Outcome) -> Outcome:
+        if outcome.failure is not None:
+            return outcome
         theory, draws = (v if v is None else v[..., keep] for v in (outcome.theory, outcome.draws))
         return replace(outcome, theory=theory, draws=draws, derived=next(rows), mismatch=0.0)
 
-    return new, [moved(outcome) if outcome.failure is None else outcome for outcome in outcomes]
+    return new, [outcome.changed(moved) for outcome in outcomes]
 
 
 def _hartlap_change(store: Store, keep: Array) -> Array:

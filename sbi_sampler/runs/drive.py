@@ -18,7 +18,7 @@ from sbi_sampler.report.record import NUMBER
 from sbi_sampler.simulation.problem import Problem
 from sbi_sampler.simulation.records import Executor, Outcome, Plan, Request, outcomes_of
 from sbi_sampler.simulation.store import Store
-from sbi_sampler.simulation.table import DESIGN, VERIFY
+from sbi_sampler.simulation.table import AHEAD, DESIGN, VERIFY
 
 log = logging.getLogger(__name__)
 
@@ -49,6 +49,7 @@ def drive[T](
     plan: Plan[T], store: Store, executor: Executor | None, last: str | None = None
 ) -> T | None:
     """The result of `plan`, unless it lacks an `executor` or has come to the purpose `last`."""
+    sent: set[int] = set()
     while True:
         try:
             batch = next(plan)
@@ -58,15 +59,34 @@ def drive[T](
             if executor is None:
                 return None
             label = VERIFY if batch.purpose.startswith(VERIFY) else f"round {batch.round + 1}"
-            run_and_store(store, executor, missing, label)
+            ahead = [b for b in store.batches.values() if b.purpose == AHEAD and b is not batch]
+            later = {request.index for request in store.unfinished(ahead)}
+            needed = [request.index for request in missing if request.index not in later]
+            run_and_store(
+                store, executor, [r for r in missing if r.index not in sent], label, needed
+            )
+            sent.update(request.index for request in missing)
         if batch.purpose == last:
             return None
 
 
 def run_and_store(
-    store: Store, executor: Executor, requests: Sequence[Request], label: str
+    store: Store,
+    executor: Executor,
+    requests: Sequence[Request],
+    label: str,
+    needed: list[int] | None = None,
 ) -> None:
-    """Store each outcome as it comes, and give up if the model or the machine never works."""
+    """Store each outcome as it comes, and give up if the model or the machine never works.
+
+    It returns once the `needed` ones are in, if they are listed. The others go on running.
+    """
+
+    def has_enough() -> bool:
+        while needed and needed[-1] in store.outcomes:
+            needed.pop()
+        return needed == []
+
     worked = any(outcome.failure is None for outcome in store.outcomes.values())
     first_tries = Counter[bool]()  # by whether they were lost; a retry may well be lost again
     with progress(label, len(requests)) as advance:
@@ -86,7 +106,7 @@ def run_and_store(
                 )
 
         executor.submit(requests, receive)
-        executor.wait()
+        executor.wait(has_enough)
 
 
 def retry_failures(store: Store, executor: Executor) -> None:
@@ -143,7 +163,7 @@ def analyse_existing(
     store: Store | None = None,
 ) -> Posterior:
     """A batch run whose batch is given. It is shuffled, because its last rows test the others."""
-    if len(theta) < fewest_simulations(len(problem.prior)):
+    if sum(1 + len(outcome.fast) for outcome in outcomes) < fewest_simulations(len(problem.prior)):
         raise SbiError(f"{len(theta)} simulations are too few for {len(problem.prior)} parameters.")
     if settings.compression == "fixed":
         raise SbiError("compression = fixed needs new simulations, for its derivatives.")

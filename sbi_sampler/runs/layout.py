@@ -1,5 +1,6 @@
 """Where a pipeline keeps its data vectors. It is found once, and kept in the store."""
 
+from collections.abc import Sequence
 from dataclasses import asdict, dataclass
 from itertools import accumulate, pairwise
 from typing import Any
@@ -77,6 +78,15 @@ def _with_tuples(value: Any) -> Any:
     if isinstance(value, dict):
         return {name: _with_tuples(item) for name, item in value.items()}
     return tuple(map(_with_tuples, value)) if isinstance(value, list | tuple) else value
+
+
+@dataclass(frozen=True)
+class Speeds:
+    """The `fast` parameters reach none of the `slow_modules`. The rest take a `share` of a run."""
+
+    fast: Sequence[int] = ()
+    slow_modules: Sequence[int] = ()
+    share: float = 1.0
 
 
 @dataclass(frozen=True)

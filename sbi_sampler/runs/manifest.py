@@ -7,7 +7,7 @@ from scipy import linalg
 from sbi_sampler.core.arrays import Array
 from sbi_sampler.core.prior_records import prior_from_record
 from sbi_sampler.core.priors import Prior
-from sbi_sampler.runs.layout import Agreement, Layout
+from sbi_sampler.runs.layout import Agreement, Layout, Speeds
 from sbi_sampler.simulation.noise import GaussianNoise
 from sbi_sampler.simulation.problem import (
     CompressionChoices,
@@ -26,6 +26,10 @@ _CARRIED = "the difference is learned and added"
 
 def stored_layout(store: Store) -> Layout:
     return Layout.from_json(store.manifest["layout"])
+
+
+def stored_speeds(store: Store) -> Speeds:
+    return Speeds(**store.manifest.get("speeds", {}))
 
 
 def stored_covariances(store: Store) -> list[Array | None]:
@@ -63,7 +67,8 @@ def stored_problem(store: Store, compression: CompressionChoices | None = None) 
     else:
         noise = SimulatedNoise(layout.draws, layout.has_theory, guess=gaussian)
     choices = compression or CompressionChoices(_fiducial(store, prior))
-    return Problem(prior, store.arrays["observation"], choices, noise, derived, chi2_columns)
+    observation, fast = store.arrays["observation"], stored_speeds(store).fast
+    return Problem(prior, observation, choices, noise, derived, chi2_columns, fast=fast)
 
 
 def describe(store: Store) -> list[str]:
@@ -83,6 +88,12 @@ def describe(store: Store) -> list[str]:
             lines.append(f"  {_against_likelihood(', '.join(part.terms), agreement)}")
     for term in layout.other_terms:
         lines.append(f"likelihood {term} has no data vector: its value is learned and added")
+    if (speeds := stored_speeds(store)).fast:
+        names, slow = list(store.manifest["prior"]), (modules[i] for i in speeds.slow_modules)
+        lines.append(
+            f"fast parameters, which skip {', '.join(slow)} and take {speeds.share:.0%} of the "
+            f"time: {' '.join(names[column] for column in speeds.fast)}"
+        )
     return [*lines, _draws(layout, modules)]
 
 

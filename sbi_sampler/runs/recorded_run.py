@@ -1,10 +1,13 @@
 """Read what a run has left, for its report. Nothing is locked or changed."""
 
 import logging
+from collections.abc import Mapping
 from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
+from typing import Any
 
+from sbi_sampler.core.arrays import Array
 from sbi_sampler.core.errors import SbiError
 from sbi_sampler.core.names import STORE
 from sbi_sampler.core.prior_records import prior_from_record
@@ -67,23 +70,21 @@ def _saved_model(folder: Path, store_id: str) -> Model | None:
     return None
 
 
-class _WithoutVectors(dict[int, Outcome]):
-    def __setitem__(self, index: int, outcome: Outcome) -> None:
-        super().__setitem__(index, replace(outcome, theory=None, draws=None))
-
-
 class _Outline(Store):
     """A store without its vectors and covariances, which can fill a login node's memory."""
 
     @classmethod
     def open(cls, folder: Path | str) -> Store:
         store = cls(read_manifest(Path(folder)), {})
-        store.outcomes = _WithoutVectors()
         try:
             store._read_journal(Path(folder) / JOURNAL)
         except OSError, ValueError, KeyError, TypeError:
             raise SbiError(f"{Path(folder) / JOURNAL} cannot be read.") from None
         return store
+
+    @staticmethod
+    def _outcome_in(fields: Mapping[str, Any], arrays: Mapping[str, Array]) -> Outcome:
+        return replace(Store._outcome_in(fields, arrays), theory=None, draws=None)
 
 
 def _has_finished(folder: Path, store_id: str) -> bool:

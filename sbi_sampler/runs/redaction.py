@@ -22,6 +22,9 @@ class Redaction:
     blind: bool
 
     def __call__(self, outcome: Outcome) -> Outcome:
+        return outcome.changed(self._of_row)
+
+    def _of_row(self, outcome: Outcome) -> Outcome:
         if (text := outcome.failure) is None:
             return outcome
         if self.private:

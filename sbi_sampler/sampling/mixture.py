@@ -1,6 +1,7 @@
 """A heavy-tailed mixture fitted to particles, to propose from."""
 
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 from scipy import special
@@ -30,7 +31,7 @@ class StudentMixture:
         factors = np.tile(np.linalg.cholesky(overall), (count, 1, 1))
         mixture = cls(np.full(count, 1 / count), points[:count], factors)
         for _ in range(_ITERATIONS):
-            shares = special.softmax(mixture._component_log_probs(points), axis=0) + 1e-12
+            shares = special.softmax(mixture.component_log_probs(points), axis=0) + 1e-12
             totals = shares.sum(axis=1)
             means = shares @ points / totals[:, None]
             centred = points - means[:, None]
@@ -49,11 +50,30 @@ class StudentMixture:
             points[rows] = mean + points[rows] @ factor.T
         return points
 
-    def log_prob(self, points: Array) -> Array:
-        return log_sum_exp(self._component_log_probs(points), 0)
+    def turn(
+        self, points: Array, log_probs: Array, angles: Array, rng: np.random.Generator
+    ) -> Array:
+        """A Crank-Nicolson step, which leaves this mixture as it is. `log_probs` are by component."""
+        chosen = np.argmax(log_probs + rng.gumbel(size=log_probs.shape), axis=0)
+        steps = np.sin(angles)[:, None] * rng.standard_normal(points.shape)
+        steps /= np.sqrt(rng.chisquare(_DEGREES_OF_FREEDOM + points.shape[1], (len(points), 1)))
+        for component, (mean, factor) in enumerate(zip(self.means, self.factors, strict=True)):
+            rows = chosen == component
+            white = (points[rows] - mean) @ self._whitenings[component]
+            scales = np.sqrt(_DEGREES_OF_FREEDOM + np.sum(white**2, axis=1, keepdims=True))
+            white = np.cos(angles[rows, None]) * white + scales * steps[rows]
+            steps[rows] = mean + white @ factor.T
+        return steps
 
-    def _component_log_probs(self, points: Array) -> Array:
-        white = (points - self.means[:, None]) @ np.linalg.inv(self.factors).transpose(0, 2, 1)
+    @cached_property
+    def _whitenings(self) -> Array:
+        return np.linalg.inv(self.factors).mT
+
+    def log_prob(self, points: Array) -> Array:
+        return log_sum_exp(self.component_log_probs(points), 0)
+
+    def component_log_probs(self, points: Array) -> Array:
+        white = (points - self.means[:, None]) @ self._whitenings
         distance = np.einsum("cnd,cnd->cn", white, white) / _DEGREES_OF_FREEDOM
         log_volume = np.log(np.diagonal(self.factors, axis1=1, axis2=2)).sum(axis=1)
         exponent = (_DEGREES_OF_FREEDOM + points.shape[1]) / 2

@@ -9,15 +9,18 @@ from dataclasses import dataclass, replace
 import numpy as np
 from scipy import special
 
-from sbi_sampler.core.arrays import Array
+from sbi_sampler.core.arrays import Array, log_sum_exp
 from sbi_sampler.core.errors import SbiError
 from sbi_sampler.core.target import Target
 from sbi_sampler.sampling.mixture import StudentMixture
-from sbi_sampler.sampling.tempering import KEPT_FRACTION, next_beta, resample
+from sbi_sampler.sampling.straightening import Straightening
+from sbi_sampler.sampling.tempering import KEPT_FRACTION, effective_size, next_beta, resample
 
 log = logging.getLogger(__name__)
 
 _MOST_STAGES = 5000  # a posterior far out in its prior takes a few for each sigma
+_SWEEPS = 20  # at a stage that is only passed through
+_LEAST_CARRIED = 0.25  # of the effective size
 
 
 @dataclass(frozen=True)
@@ -55,8 +58,23 @@ def cool(
         log_z = population.log_z + special.logsumexp(gains) - np.log(len(gains))
         chosen = population.take(resample(special.softmax(gains), len(gains), rng.random()))
         chosen = replace(chosen, beta=following, log_z=log_z)
-        population = _mix(target, chosen, rng, memory=0.25, most_sweeps=40)[0]
+        population = _mix(
+            target, chosen, rng, memory=0.25, most_sweeps=_SWEEPS * (1 + 2 * (following >= beta))
+        )[0]
     raise SbiError("The learned likelihood is too sharp to sample.")
+
+
+def carried_over(
+    target: Target, population: Population, rng: np.random.Generator
+) -> Population | None:
+    """A `population` of an earlier likelihood, for this one. None if they differ too much."""
+    now = _evaluate(target, population.normal, population.beta)
+    gains = now.beta * (now.log_likelihood - population.log_likelihood)
+    if not effective_size(weights := special.softmax(gains)) > _LEAST_CARRIED * len(gains):
+        return None
+    log_z = population.log_z + special.logsumexp(gains) - np.log(len(gains))
+    chosen = replace(now.take(resample(weights, len(gains), rng.random())), log_z=log_z)
+    return _mix(target, chosen, rng, memory=0.25, most_sweeps=3 * _SWEEPS)[0]
 
 
 def independent_draws(
@@ -67,7 +85,7 @@ def independent_draws(
     copies = population.take(rng.permutation(rows))
     # Two copies of a particle end up correlated by the square of this memory.
     memory = max(0.08, 3.5 / np.sqrt(size))
-    draws, mixed = _mix(target, copies, rng, memory, most_sweeps=400)
+    draws, mixed = _mix(target, copies, rng, memory, most_sweeps=800)
     if not mixed:
         log.warning("The posterior is hard to sample: some rows are not fully independent.")
     return draws
@@ -76,20 +94,29 @@ def independent_draws(
 def _mix(
     target: Target, start: Population, rng: np.random.Generator, memory: float, most_sweeps: int
 ) -> tuple[Population, bool]:
-    """Metropolis sweeps until the correlation with `start` falls below `memory`."""
-    size, dimensions = start.normal.shape
-    mixture = StudentMixture.fit(start.normal, rng)
-    current, scale = start, 1.7 / np.sqrt(dimensions)
-    for _ in range(most_sweeps):
-        # Independent proposals jump between modes; differences of particles follow thin ridges.
-        fresh = mixture.sample(size, rng)
-        correction = mixture.log_prob(current.normal) - mixture.log_prob(fresh)
-        current, _ = _metropolis(target, current, fresh, correction, rng)
+    """Metropolis sweeps until the correlation with `start` falls below `memory`.
 
-        first, second = start.normal[rng.integers(size, size=(2, size))]
-        steps = scale * np.exp(0.7 * rng.standard_normal((size, 1))) * (first - second)
-        current, accepted = _metropolis(target, current, current.normal + steps, 0.0, rng)
-        scale *= np.exp(accepted - 0.25)
+    Every proposal keeps a mixture that is fitted to the particles. Independent ones jump between
+    modes. Turns about one component go far in many dimensions, and short ones follow thin ridges.
+    """
+    size, straightening = len(start.normal), Straightening.fit(start.normal, rng)
+    current, here = start, straightening(start.normal)
+    mixture = StudentMixture.fit(here, rng)
+    parts = mixture.component_log_probs(here)
+    angle, jumping = 0.6, 0.5
+    for _ in range(most_sweeps):
+        jumps = rng.random(size) < jumping
+        angles = np.minimum(angle * np.exp(0.7 * rng.standard_normal(size)), np.pi / 2)
+        there = np.empty_like(here)
+        there[jumps] = mixture.sample(int(jumps.sum()), rng)
+        there[~jumps] = mixture.turn(here[~jumps], parts[:, ~jumps], angles[~jumps], rng)
+        new_parts = mixture.component_log_probs(there)
+        correction = log_sum_exp(parts, 0) - log_sum_exp(new_parts, 0)
+        current, accept = _metropolis(target, current, straightening.undo(there), correction, rng)
+        here, parts = np.where(accept[:, None], there, here), np.where(accept, new_parts, parts)
+        turned, jumped = (np.sum(accept & kind) / max(kind.sum(), 1) for kind in (~jumps, jumps))
+        angle = min(angle * np.exp(1.5 * (turned - 0.35)), 1.0)
+        jumping = float(np.clip(3 * jumped, 0.15, 0.8))
 
         stuck = np.all(current.normal == start.normal, axis=1).mean()
         if stuck < memory / 20 and _largest_correlation(start, current) < memory:
@@ -98,12 +125,8 @@ def _mix(
 
 
 def _metropolis(
-    target: Target,
-    current: Population,
-    normal: Array,
-    correction: Array | float,
-    rng: np.random.Generator,
-) -> tuple[Population, float]:
+    target: Target, current: Population, normal: Array, correction: Array, rng: np.random.Generator
+) -> tuple[Population, Array]:
     proposed = _evaluate(target, normal, current.beta)
     log_ratio = current.beta * (proposed.log_likelihood - current.log_likelihood) + correction
     log_ratio += (np.sum(current.normal**2, axis=1) - np.sum(normal**2, axis=1)) / 2
@@ -114,7 +137,7 @@ def _metropolis(
         np.where(accept, proposed.log_likelihood, current.log_likelihood),
         current.beta,
         current.log_z,
-    ), float(accept.mean())
+    ), accept
 
 
 def _evaluate(target: Target, normal: Array, beta: float) -> Population:

@@ -17,6 +17,18 @@ def latin_hypercube(prior: Prior, size: int, rng: np.random.Generator) -> Array:
     return prior.from_unit(maximin_hypercube(len(prior), size, rng))
 
 
+def hypercube_with_rows(
+    prior: Prior, size: int, rows: int, fast: Array, rng: np.random.Generator
+) -> Array:
+    """With several `rows` for each point, which differ in the `fast` columns, it has three axes."""
+    points = latin_hypercube(prior, size, rng)
+    if rows == 1:
+        return points
+    points = np.repeat(points, rows, axis=0)
+    points[:, fast] = latin_hypercube(prior, size * rows, rng)[:, fast]
+    return points.reshape(size, rows, -1)
+
+
 def maximin_hypercube(dimensions: int, size: int, rng: np.random.Generator) -> Array:
     """Of several centred hypercubes, the one whose closest two points are farthest apart.
 

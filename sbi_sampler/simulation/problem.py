@@ -75,7 +75,10 @@ class SimulatedNoise:
 
 @dataclass(frozen=True)
 class Problem:
-    """`chi2_columns` names the derived columns that are a multiple of a slice's chi2."""
+    """`chi2_columns` names the derived columns that are a multiple of a slice's chi2.
+
+    The `fast` parameters can be changed without running the slow modules again.
+    """
 
     prior: Prior
     observation: Array
@@ -84,6 +87,7 @@ class Problem:
     derived_names: Sequence[str] = ()
     chi2_columns: Mapping[int, tuple[slice, float]] = field(default_factory=dict)
     can_simulate: bool = True
+    fast: Sequence[int] = ()
 
     def __post_init__(self) -> None:
         require_finite(self.observation, "The observation")

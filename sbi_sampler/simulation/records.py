@@ -1,7 +1,8 @@
 """What goes to a simulator and what comes back."""
 
+from collections import deque
 from collections.abc import Callable, Generator, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any, Protocol
 
 import numpy as np
@@ -32,9 +33,12 @@ def is_log_zero(value: float) -> bool:
 
 @dataclass(frozen=True, slots=True)
 class Request:
+    """Each row of `fast` differs from `theta` only in parameters that skip the slow modules."""
+
     index: int
     theta: Array
     seed: int
+    fast: Array | None = None
 
 
 @dataclass(frozen=True, slots=True)
@@ -45,6 +49,7 @@ class Outcome:
     `other_terms` is the log-likelihood of whatever is not simulated. `mismatch` is the pipeline's
     log-likelihood of the simulated data less that of the Gaussian that it declares.
     `lost` marks a failure of the machine or the set-up, which says nothing about the model.
+    `fast` has the points and outcomes of the request's further rows.
     """
 
     theory: Array | None = None
@@ -55,6 +60,15 @@ class Outcome:
     failure: str | None = None
     lost: bool = False
     seconds: float = 0.0
+    fast: Sequence[tuple[Array, Outcome]] = ()
+
+    def rows(self, theta: Array) -> list[tuple[Array, Outcome]]:
+        """This outcome, whose point is `theta`, and the `fast` ones."""
+        return [(theta, self), *self.fast]
+
+    def changed(self, change: Callable[[Outcome], Outcome]) -> Outcome:
+        """With the `change` made to each of its rows, in order."""
+        return replace(change(self), fast=[(theta, change(row)) for theta, row in self.fast])
 
     def checked(self) -> Outcome:
         """This outcome, or a failure if it is not finite or its likelihood is zero."""
@@ -90,8 +104,8 @@ class Executor(Protocol):
     def submit(self, requests: Sequence[Request], receive: Receiver) -> None:
         """Returns at once."""
 
-    def wait(self) -> None:
-        """Returns when every outcome has been received."""
+    def wait(self, until: Callable[[], bool] = lambda: False) -> None:
+        """Returns when every outcome has been received, or as soon as `until` holds."""
 
     def close(self) -> None:
         """Stop any processes that it started."""
@@ -100,22 +114,23 @@ class Executor(Protocol):
 class SerialExecutor(Executor):
     def __init__(self, simulator: Simulator) -> None:
         self._simulator = simulator
-        self._waiting: list[tuple[Request, Receiver]] = []
+        self._waiting: deque[tuple[Request, Receiver]] = deque()
 
     def submit(self, requests: Sequence[Request], receive: Receiver) -> None:
         self._waiting += [(request, receive) for request in requests]
 
-    def wait(self) -> None:
-        waiting, self._waiting = self._waiting, []
-        for request, receive in waiting:
+    def wait(self, until: Callable[[], bool] = lambda: False) -> None:
+        while self._waiting and not until():
+            request, receive = self._waiting.popleft()
             receive(request, self._simulator(request))
 
     def close(self) -> None:
-        self._waiting = []
+        self._waiting.clear()
 
 
 def outcomes_of(executor: Executor, requests: Sequence[Request]) -> list[Outcome]:
-    """In order, for runs that are not to be stored."""
+    """In order and without fast rows, for runs that are not to be stored."""
+    requests = [replace(request, fast=None) for request in requests]
     found: dict[int, Outcome] = {}
     executor.submit(requests, lambda request, outcome: found.update({request.index: outcome}))
     executor.wait()

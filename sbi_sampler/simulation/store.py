@@ -9,8 +9,9 @@ import zipfile
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Mapping, Sequence
 from contextlib import closing
+from dataclasses import replace
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -28,6 +29,13 @@ MANIFEST, ARRAYS, JOURNAL = "manifest.json", "arrays.npz", "simulations.journal"
 _OUTCOME_FIELDS = ("other_terms", "mismatch", "failure", "lost", "seconds")
 _OUTCOME_ARRAYS = ("theory", "draws", "derived")
 _RAISED = re.compile(r"module \S+ raised (\w+):")
+
+
+class _Row(NamedTuple):
+    purpose: str
+    run: int
+    theta: Array
+    outcome: Outcome
 
 
 class Store:
@@ -100,30 +108,38 @@ class Store:
 
     def simulations(self, batches: Iterable[Batch] | None = None) -> Simulations:
         """The table to learn from: those that worked."""
-        rows = [row for row in self.finished(batches) if row[2].failure is None]
+        rows = [row for row in self._rows(batches) if row.outcome.failure is None]
         if not rows:
             raise self.nothing_works()
-        if rows[0][2].draws is None:  # a repeat would tell the model that nothing is rough
-            rows = list({row[1].theta.tobytes(): row for row in rows}.values())
+        if rows[0].outcome.draws is None:  # a repeat would tell the model that nothing is rough
+            rows = list({row.theta.tobytes(): row for row in rows}.values())
 
         def column(name: str) -> Array:
-            values = [getattr(outcome, name) for _, _, outcome in rows]
+            values = [getattr(row.outcome, name) for row in rows]
             return np.empty((len(rows), 0)) if values[0] is None else np.array(values)
 
         return Simulations(
-            indices=np.array([request.index for _, request, _ in rows]),
-            theta=np.array([request.theta for _, request, _ in rows]),
-            purpose=np.array([batch.purpose for batch, _, _ in rows]),
+            indices=np.array([row.run for row in rows]),
+            theta=np.array([row.theta for row in rows]),
+            purpose=np.array([row.purpose for row in rows]),
             **{name: column(name) for name in (*_OUTCOME_ARRAYS, "other_terms", "mismatch")},
         )
 
     def attempts(self, batches: Iterable[Batch] | None = None) -> Attempts:
-        rows = self.finished(batches)
+        rows = self._rows(batches)
         return Attempts(
-            np.array([request.theta for _, request, _ in rows]),
-            np.array([outcome.failure is None for _, _, outcome in rows], bool),
-            np.array([batch.purpose for batch, _, _ in rows]),
+            np.array([row.theta for row in rows]),
+            np.array([row.outcome.failure is None for row in rows], bool),
+            np.array([row.purpose for row in rows]),
         )
+
+    def _rows(self, batches: Iterable[Batch] | None) -> list[_Row]:
+        return [
+            _Row(batch.purpose, request.index, theta, row)
+            for batch, request, outcome in self.finished(batches)
+            for theta, row in outcome.rows(request.theta)
+            if not row.lost
+        ]
 
     def failures(self) -> Counter[str]:
         return Counter(o.failure for o in self.outcomes.values() if o.failure is not None)
@@ -184,15 +200,19 @@ class Store:
         self._planned.update({request.index: (batch, request) for request in batch.requests})
 
     def _write_batch(self, batch: Batch) -> None:
-        self._append("batch", batch, batch.requests, {}, {})
+        fast = [request.fast for request in batch.requests if request.fast is not None]
+        self._append("batch", batch, batch.requests, {}, {"fast": np.array(fast)} if fast else {})
 
     def _write_outcome(self, index: int, outcome: Outcome) -> None:
         """With its own copy of the request, so that it outlives damage to the plan."""
         batch, request = self._planned[index]
-        fields = {name: getattr(outcome, name) for name in _OUTCOME_FIELDS}
-        arrays = {name: getattr(outcome, name) for name in _OUTCOME_ARRAYS}
-        arrays = {name: array for name, array in arrays.items() if array is not None}
-        self._append("outcome", batch, [request], fields, arrays)
+        # Fast rows come first, so that an outcome is never read without them.
+        for theta, row in (*outcome.fast, (request.theta, outcome)):
+            fields = {name: getattr(row, name) for name in _OUTCOME_FIELDS}
+            arrays = {name: getattr(row, name) for name in _OUTCOME_ARRAYS}
+            arrays = {name: array for name, array in arrays.items() if array is not None}
+            kind = "outcome" if row is outcome else "fast"
+            self._append(kind, batch, [Request(index, theta, request.seed)], fields, arrays)
 
     def _append(
         self,
@@ -214,19 +234,31 @@ class Store:
 
     def _read_journal(self, path: Path) -> None:
         plans: dict[tuple[int, str], dict[int, Request]] = defaultdict(dict)
+        fast: dict[int, dict[bytes, tuple[Array, Outcome]]] = defaultdict(dict)
         for fields, arrays in read_records(path):
-            if fields["kind"] not in ("batch", "outcome"):  # a later release may add kinds
+            if fields["kind"] not in ("batch", "outcome", "fast"):  # a later release may add kinds
                 continue
-            for row in zip(fields["indices"], arrays["theta"], fields["seeds"], strict=True):
-                plans[fields["round"], fields["purpose"]][row[0]] = Request(*row)
+            index, theta = fields["indices"][0], arrays["theta"][0]
+            if fields["kind"] == "fast":
+                fast[index][theta.tobytes()] = theta, self._outcome_in(fields, arrays)
+                continue
+            further = arrays.get("fast", [None] * len(arrays["theta"]))
+            columns = fields["indices"], arrays["theta"], fields["seeds"], further
+            for row in zip(*columns, strict=True):
+                plans[fields["round"], fields["purpose"]].setdefault(row[0], Request(*row))
             if fields["kind"] == "outcome":
-                values = {name: fields[name] for name in _OUTCOME_FIELDS}
-                values |= {name: arrays[name] for name in _OUTCOME_ARRAYS if name in arrays}
-                if raised := _RAISED.match(values["failure"] or ""):  # once stored as the model's
-                    values["lost"] |= names_a_set_up_error(raised[1])
-                self.outcomes[fields["indices"][0]] = Outcome(**values).checked()
+                rows = list(fast.pop(index, {}).values())
+                self.outcomes[index] = replace(self._outcome_in(fields, arrays), fast=rows)
         for (number, purpose), requests in plans.items():
             self._remember(Batch(number, purpose, [requests[i] for i in sorted(requests)]))
+
+    @staticmethod
+    def _outcome_in(fields: Mapping[str, Any], arrays: Mapping[str, Array]) -> Outcome:
+        values = {name: fields[name] for name in _OUTCOME_FIELDS}
+        values |= {name: arrays[name] for name in _OUTCOME_ARRAYS if name in arrays}
+        if raised := _RAISED.match(values["failure"] or ""):  # once stored as the model's
+            values["lost"] |= names_a_set_up_error(raised[1])
+        return Outcome(**values).checked()
 
 
 def read_manifest(folder: Path) -> dict[str, Any]:

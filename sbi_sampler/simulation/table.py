@@ -9,7 +9,7 @@ from scipy import spatial
 from sbi_sampler.core.arrays import Array
 
 PROBE, DESIGN, MATCHED, LEADS, TWINS = "probe", "design", "matched", "leads", "twins"
-VERIFY = "verify"
+VERIFY, AHEAD = "verify", "ahead"
 
 FARTHEST_TESTED, _LEAST_TESTED = 3.0, 12
 _NEGLIGIBLE = 0.01
@@ -17,7 +17,10 @@ _NEGLIGIBLE = 0.01
 
 @dataclass(frozen=True)
 class Simulations:
-    """Successful simulations, one a row. A vector that the simulator lacks has no columns."""
+    """Successful simulations, one a row. A vector that the simulator lacks has no columns.
+
+    Rows that share one run of the slow modules share its index.
+    """
 
     indices: Array
     theta: Array

@@ -75,10 +75,15 @@ def _cost(store: Store, settings: SamplerSettings, processes: int) -> list[str]:
 
 
 def _round_advice(settings: SamplerSettings, usual: int, processes: int) -> list[str]:
-    size = max(usual, settings.round_size or 0)
-    if settings.mode != "active" or size >= processes:
-        return []
-    return [
-        f"rounds start at {size} simulations, which leaves processes idle: "
-        f"set [sbi] round_size = {processes} to finish in fewer rounds"
-    ]
+    size, lines = max(usual, settings.round_size or 0), []
+    if size < processes:
+        lines.append(
+            f"rounds start at {size} simulations, which leaves processes idle: "
+            f"set [sbi] round_size = {processes} to finish in fewer rounds"
+        )
+    elif processes > 2 and not settings.overlap:
+        lines.append(
+            "processes wait at the end of each round: "
+            f"set [sbi] overlap = {processes} to keep them busy"
+        )
+    return lines if settings.mode == "active" else []

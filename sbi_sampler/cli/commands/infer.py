@@ -34,6 +34,8 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> int:
+    import numpy as np
+
     from sbi_sampler.core.errors import UNTRUSTED_STATUS, SbiError
     from sbi_sampler.core.progress import log_to_console
     from sbi_sampler.core.storage.matrix_file import read_vector
@@ -62,9 +64,9 @@ def run(args: argparse.Namespace) -> int:
     problem = stored_problem(store).without_declared_draws()
     problem = with_narrower_prior(problem, args.limit, args.gaussian)
     keep = data_changes.kept_points(len(problem.observation), args.keep, args.drop, args.mask)
-    theta, worked, _ = store.attempts()
-    if not worked.any():
+    if not store.attempts().worked.any():
         raise SbiError(f"{store.folder} holds no simulation that worked.")
+    theta = np.array([request.theta for _, request, _ in store.finished()])
     outcomes = [Redaction(private=False, blind=blind)(row[2]) for row in store.finished()]
 
     observation = problem.observation[keep]

@@ -1,5 +1,6 @@
 """The first runs of a pipeline, which show what it simulates. They count as simulations."""
 
+import itertools
 from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
@@ -15,6 +16,7 @@ from sbi_sampler.cosmosis import running
 from sbi_sampler.cosmosis.discovery.agreement import agreement, require_repeatable
 from sbi_sampler.cosmosis.discovery.noise_source import locate_noise, repeats_noise
 from sbi_sampler.cosmosis.discovery.search import discover
+from sbi_sampler.cosmosis.discovery.speeds import find_speeds
 from sbi_sampler.cosmosis.discovery.trace import Trace
 from sbi_sampler.cosmosis.options import SamplerSettings
 from sbi_sampler.cosmosis.pipeline.covariances import (
@@ -22,6 +24,7 @@ from sbi_sampler.cosmosis.pipeline.covariances import (
     held_gaussian,
     read_matrices,
 )
+from sbi_sampler.cosmosis.pipeline.shortcut import Shortcut
 from sbi_sampler.cosmosis.score_module import compressors_in
 from sbi_sampler.cosmosis.simulator import (
     PipelineSimulator,
@@ -31,7 +34,7 @@ from sbi_sampler.cosmosis.simulator import (
 )
 from sbi_sampler.execution.campaign import simulation_seed
 from sbi_sampler.methods.scalar import require_no_vector_needed
-from sbi_sampler.runs.layout import Agreement, Layout, Part
+from sbi_sampler.runs.layout import Agreement, Layout, Part, Speeds
 from sbi_sampler.simulation.design import latin_hypercube
 from sbi_sampler.simulation.noise import GaussianNoise
 from sbi_sampler.simulation.problem import require_supported_size
@@ -44,6 +47,7 @@ USUAL_RUNS = 4
 _COMPARED_POINTS = 3
 _SPARE_POINTS = 19
 _MOST_RUNS = 30
+_SHORTCUT_TRIES = 3
 
 
 @dataclass(frozen=True)
@@ -55,6 +59,16 @@ class Findings:
     inverse_factors: list[float]
     requests: list[Request]
     outcomes: list[Outcome]
+    shortcut: Trial | None
+
+
+@dataclass(frozen=True)
+class Trial:
+    """One point's outcome from a `full` run, and from one that skipped the slow modules."""
+
+    speeds: Speeds
+    full: Outcome
+    short: Outcome
 
 
 def examine(pipeline: Any, prior: Prior, settings: SamplerSettings, budget: float) -> Findings:
@@ -93,7 +107,10 @@ def examine(pipeline: Any, prior: Prior, settings: SamplerSettings, budget: floa
                 "the defaults."
             )
     factors = [factor_in_inverse(_declared(item.part, first), item.covariance) for item in found]
-    return Findings(recipe, agreements, factors, runs.requests, runs.outcomes)
+    keys = [(p.section.lower(), p.name.lower()) for p in pipeline.varied_params]
+    speeds = None if draws else find_speeds(runs.traces, keys, settings.fast_parameters)
+    trial = runs.try_shortcut(speeds, recipe(pipeline)) if speeds else None
+    return Findings(recipe, agreements, factors, runs.requests, runs.outcomes, trial)
 
 
 def _declared(part: Part, trace: Trace) -> Array | None:
@@ -136,6 +153,10 @@ class _Runs:
     @property
     def can_go_on(self) -> bool:
         return len(self.requests) < self._most
+
+    @property
+    def traces(self) -> list[Trace]:
+        return [result for result in self._results if isinstance(result, Trace)]
 
     def first_success(self) -> Trace:
         """At the start values or, if the pipeline fails there, elsewhere in the prior.
@@ -182,6 +203,25 @@ class _Runs:
                 self.outcomes.append(replace(outcome, seconds=outcome.seconds + result.seconds))
             else:
                 self.outcomes.append(result.outcome)
+
+    def try_shortcut(self, speeds: Speeds, simulator: PipelineSimulator) -> Trial | None:
+        """Run other fast values in full, then go back to a known point by the shortcut."""
+        pairs = zip(self.requests, self.outcomes, strict=True)
+        known, fast = next(((r, o) for r, o in pairs if o.failure is None), None), [*speeds.fast]
+        for other in itertools.islice(self._spare, _SHORTCUT_TRIES):
+            if known is None or not self.can_go_on:
+                break
+            theta = known[0].theta.copy()
+            theta[fast] = (theta[fast] + other[fast]) / 2
+            trace = self._run(theta)
+            self.collect(simulator)
+            if isinstance(trace, Trace):
+                shortcut = Shortcut(self._modules, speeds.slow_modules)
+                for place, stand_in in shortcut.stand_ins.items():
+                    step = trace.steps[place]
+                    stand_in.remember(trace.blocks[place], step.block, step.accesses)
+                return Trial(speeds, known[1], simulator.run(known[0], shortcut.modules))
+        return None
 
     def _is_ruled_out(self, trace: Trace) -> bool:
         block = trace.steps[-1].block

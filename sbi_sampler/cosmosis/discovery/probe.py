@@ -1,5 +1,6 @@
 """Check a pipeline, learn what it simulates, and start a store with its first runs."""
 
+import logging
 from dataclasses import asdict
 from pathlib import Path
 from typing import Any
@@ -13,6 +14,7 @@ from sbi_sampler.core.priors import Prior
 from sbi_sampler.core.tensorflow import start_tensorflow
 from sbi_sampler.cosmosis import running
 from sbi_sampler.cosmosis.discovery.first_runs import USUAL_RUNS, examine
+from sbi_sampler.cosmosis.discovery.speeds import named_fast
 from sbi_sampler.cosmosis.discovery.staleness import changes_at_set_up, held_by_modules
 from sbi_sampler.cosmosis.gaussian_mock import mocks_in
 from sbi_sampler.cosmosis.options import SamplerSettings
@@ -22,14 +24,25 @@ from sbi_sampler.cosmosis.simulator import simulated_modules
 from sbi_sampler.methods.choose import require_method
 from sbi_sampler.methods.schedule import fewest_simulations, require_budget
 from sbi_sampler.runs.fingerprint import Fingerprint
+from sbi_sampler.runs.recheck import Ruler
 from sbi_sampler.simulation.problem import named_parameters, require_supported_size
 from sbi_sampler.simulation.records import Batch
 from sbi_sampler.simulation.store import Store
 from sbi_sampler.simulation.table import PROBE
 
+log = logging.getLogger(__name__)
+
 EXTRA_OUTPUT = "[pipeline] extra_output"
 _FAST_SLOW_RUNS = 2
-_DECIDING = ("noise_module", "data", "theory", "covariance", "simulation", "replaces")
+_DECIDING = (
+    "noise_module",
+    "data",
+    "theory",
+    "covariance",
+    "simulation",
+    "replaces",
+    "fast_parameters",
+)
 
 
 def checked_prior(pipeline: Any, settings: SamplerSettings) -> Prior:
@@ -44,6 +57,7 @@ def checked_prior(pipeline: Any, settings: SamplerSettings) -> Prior:
     prior.require_inside(pipeline.start_vector(), "The start value")
     require_supported_size(len(prior), 0)
     named_parameters(settings.parameters, prior.names)
+    named_fast(settings.fast_parameters, prior.names)
     overhead = _other_evaluations(pipeline) + USUAL_RUNS
     require_budget(settings, len(prior), overhead + fewest_simulations(len(prior)))
     modules = simulated_modules(pipeline)
@@ -94,10 +108,19 @@ def start_store(
         "fingerprint": without_outputs(before, run_fingerprint(pipeline, settings)),
     }
     arrays = {f"covariance_{i}": c for i, c in enumerate(recipe.covariances) if c is not None}
-    store = Store.create(folder, manifest, {"observation": recipe.observation, **arrays})
+    store = Store.create(None, manifest, {"observation": recipe.observation, **arrays})
     store.add_batch(Batch(0, PROBE, findings.requests))
     for request, outcome in zip(findings.requests, findings.outcomes, strict=True):
         store.add_outcome(request.index, outcome)
+    if trial := findings.shortcut:
+        if changed := Ruler(store).changes(trial.full, [trial.short]):
+            log.info(
+                f"every module is always run, since skipping the slow ones changes {changed[0]}"
+            )
+        else:
+            store.manifest["speeds"] = asdict(trial.speeds)
+    if folder:
+        store.save(folder)
     return store
 
 

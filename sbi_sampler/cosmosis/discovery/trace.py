@@ -12,13 +12,14 @@ from cosmosis.datablock import DataBlock
 from cosmosis.gaussian_likelihood import GaussianLikelihood
 
 from sbi_sampler.core.arrays import Array, same
+from sbi_sampler.cosmosis.pipeline.shortcut import Accesses
 from sbi_sampler.cosmosis.running import run_all, state_of
 from sbi_sampler.runs.layout import Key
 
 
 @dataclass(frozen=True)
 class Step:
-    """`block` is as the module left it.
+    """`block` is as the module left it. `effort` is its time if it had had one thread.
 
     `method_calls` holds the argument and the result of each call that a `GaussianLikelihood` made
     to its `simulate_data_vector`.
@@ -26,10 +27,18 @@ class Step:
 
     module: Any
     block: DataBlock
-    reads: list[Key]
-    writes: list[Key]
+    accesses: Accesses
     seconds: float
+    effort: float
     method_calls: list[tuple[Array, Array]]
+
+    @property
+    def reads(self) -> list[Key]:
+        return self.accesses.reads
+
+    @property
+    def writes(self) -> list[Key]:
+        return self.accesses.writes
 
     def has(self, *keys: Key) -> bool:
         return all(self.block.has_value(*key) for key in keys)
@@ -96,17 +105,11 @@ class Trace:
 def _record_step(module: Any, block: DataBlock) -> Step:
     logged = block.get_log_count()
     with _method_calls(state_of(module)) as calls:
-        started = time.perf_counter()
+        started = np.array([time.perf_counter(), time.process_time()])
         run_all([module], block)
-        seconds = time.perf_counter() - started
-    entries = [block.get_log_entry(i) for i in range(logged, block.get_log_count())]
-
-    def keys(*kinds: str) -> list[Key]:
-        found = [(s.lower(), n.lower()) for kind, s, n, _ in entries if kind in kinds]
-        return list(dict.fromkeys(found))
-
-    reads, writes = keys("READ-OK"), keys("WRITE-OK", "REPLACE-OK")
-    return Step(module, block.clone(), reads, writes, seconds, calls)
+        seconds, cpu = np.array([time.perf_counter(), time.process_time()]) - started
+    done = Accesses.since(block, logged)
+    return Step(module, block.clone(), done, float(seconds), max(seconds, cpu), calls)
 
 
 @contextmanager

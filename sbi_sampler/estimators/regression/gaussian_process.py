@@ -78,12 +78,14 @@ def fit_gaussian_process(
     noisy: bool,
     start: Kernel | None = None,
     expect_zero: bool = False,
+    runs: Array | None = None,
     may_crease: bool = False,
 ) -> GaussianProcess:
     """Tune a kernel and fit `y`, whose columns have comparable units.
 
     `remoteness` is each point's drop in log-likelihood from the peak. With `expect_zero`, `y` is a
     departure from a trusted prediction, so its linear part is kept only as far as data demand.
+    Rows that share a number in `runs` are held out together.
     """
     initial = Kernel.initial(x, remoteness, noisy=noisy)
     rough = condition(start or initial, x, y, remoteness, noisy=noisy)
@@ -94,11 +96,18 @@ def fit_gaussian_process(
         starts.append(Kernel(initial.rates / tuner.widths, initial.nugget, 1e-6 / tuner.reach**2))
     kernel = tuner.best(starts)
     kernel = tuner.with_a_crease(kernel) if may_crease else kernel
-    return condition(kernel, x, y, remoteness, noisy=noisy, expect_zero=expect_zero)
+    return condition(kernel, x, y, remoteness, noisy=noisy, expect_zero=expect_zero, runs=runs)
 
 
 def condition(
-    kernel: Kernel, x: Array, y: Array, remoteness: Array, *, noisy: bool, expect_zero: bool = False
+    kernel: Kernel,
+    x: Array,
+    y: Array,
+    remoteness: Array,
+    *,
+    noisy: bool,
+    expect_zero: bool = False,
+    runs: Array | None = None,
 ) -> GaussianProcess:
     """Fit `y` with a given kernel."""
     weights = kernel.weights(remoteness)
@@ -133,9 +142,12 @@ def condition(
 
     residuals = remainder + smooth @ (smooth_part * (1 - kept))
     residuals += linear @ (linear_part * (1 - linear_kept))
-    linear_leverage, smooth = np.sum(linear**2, axis=1, keepdims=True), np.square(smooth, smooth)
-    freedom = (1 - linear_leverage - smooth.sum(axis=1, keepdims=True)).clip(0)
-    freedom = freedom + smooth @ (1 - kept) + linear_leverage * (1 - linear_kept)
+    bases = np.hstack([linear, smooth])
+    dropped = 1 - np.vstack([np.tile(linear_kept, (linear.shape[1], 1)), kept])
+    freedom = (1 - np.sum(bases**2, axis=1, keepdims=True)).clip(0) + bases**2 @ dropped
+    held_out = residuals / freedom.clip(1e-12)
+    for rows in shared_rows(runs):
+        held_out[rows] = _held_out_together(bases[rows], dropped, residuals[rows])
 
     feature_part = to_smooth @ (smooth_part * kept)
     return GaussianProcess(
@@ -146,10 +158,26 @@ def condition(
         linear_coefficients=to_linear
         @ (linear_part * linear_kept - overlap @ feature_part)
         @ axes.T,
-        held_out_residuals=(residuals / freedom.clip(1e-12) / root) @ axes.T,
+        held_out_residuals=(held_out / root) @ axes.T,
         noise_residuals=(residuals / np.sqrt(freedom.clip(1e-12)) / root) @ axes.T,
         nonlinear_axes=axes,
     )
+
+
+def shared_rows(runs: Array | None) -> list[Array]:
+    """The rows of each run that has several."""
+    if runs is None:
+        return []
+    numbers, counts = np.unique(runs, return_counts=True)
+    return [np.flatnonzero(runs == number) for number in numbers[counts > 1]]
+
+
+def _held_out_together(bases: Array, dropped: Array, residuals: Array) -> Array:
+    values, axes = np.linalg.eigh(np.eye(len(bases)) - bases @ bases.T)
+    products = (bases[:, None] * bases).reshape(-1, bases.shape[1])
+    freedom = (products @ dropped).T.reshape(-1, len(bases), len(bases))
+    freedom += axes * values.clip(1e-12) @ axes.T
+    return np.linalg.solve(freedom, residuals.T[..., None])[..., 0].T
 
 
 def _shrinkage(parts: Array, power: Array, remainder: Array, spare: int) -> tuple[Array, Array]:

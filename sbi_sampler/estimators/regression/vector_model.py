@@ -44,6 +44,7 @@ def fit_vector_model(
     previous: VectorModel | None = None,
     scores: Array | None = None,
     *,
+    runs: Array | None = None,
     may_crease: bool = False,
 ) -> VectorModel:
     """Model the `scores` directions, and every other one in which `vectors` move near the peak."""
@@ -54,7 +55,13 @@ def fit_vector_model(
     def fit(bends: Array | None) -> GaussianProcess:
         start = earlier.kernel if earlier and (earlier.bends is None) == (bends is None) else None
         process = fit_gaussian_process(
-            bent(x, bends), y, remoteness, noisy=False, start=start, may_crease=may_crease
+            bent(x, bends),
+            y,
+            remoteness,
+            noisy=False,
+            start=start,
+            runs=runs,
+            may_crease=may_crease,
         )
         return replace(process, bends=bends)
 

@@ -14,8 +14,8 @@ from sbi_sampler.checks.check import Check, best_constrained
 from sbi_sampler.checks.exact_check import ExactCheck
 from sbi_sampler.checks.goodness_of_fit import GoodnessOfFit
 from sbi_sampler.core.arrays import Array
-from sbi_sampler.inference.check_calibration import OBSERVATIONS, calibrate
-from sbi_sampler.inference.check_fit import declared_fit, simulated_fit
+from sbi_sampler.inference.checking.calibration import OBSERVATIONS, calibrate
+from sbi_sampler.inference.checking.fit import declared_fit, simulated_fit
 from sbi_sampler.inference.estimate import Estimate
 from sbi_sampler.inference.posterior import Diagnostics, Round
 from sbi_sampler.simulation.problem import Problem, ScalarLikelihood
