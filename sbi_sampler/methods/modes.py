@@ -24,6 +24,8 @@ _BLIND_SPOT = 0.01  # a squared error of this share of a point's chi2
 # A summit's excess chi2, in units of the model's expected squared error there.
 _LIKELY, _URGENT, _WORTH_A_LOOK = 2.0, 4.0, 24.0
 _LEADS_A_PARAMETER, _MOST_LEADS = 16, 80
+_MOST_LEAD_NUMBERS = 1200  # leads times parameters: in many dimensions, each rules out too little
+_MOST_AROUND = 6
 
 
 @dataclass(frozen=True)
@@ -41,7 +43,8 @@ class ModeSearch:
         errors = np.sum(self.local.process.held_out_residuals**2, axis=1)
         sees_everywhere = (errors < _BLIND_SPOT * (chi2 - chi2.min()) + 1).all()
         spent = np.sum(self.attempts.purpose == LEADS)
-        if sees_everywhere or spent > min(_LEADS_A_PARAMETER * size, _MOST_LEADS):
+        most = min(_LEADS_A_PARAMETER * size, _MOST_LEADS, _MOST_LEAD_NUMBERS / size)
+        if sees_everywhere or spent > most:
             return posterior[:0], False
 
         theta = self.data.theta
@@ -69,7 +72,7 @@ class ModeSearch:
             has_valley = path.max() > 1.2 * max(path[0], path[-1]) + 4 * size
             if has_valley and distances.min() > _LEAST_GAP * np.sqrt(size):
                 precision = curvatures[row] / (1 + variances[row] / size) + np.eye(size)
-                count = size // 2 * (doubts[row] < _LIKELY)
+                count = min(size // 2, _MOST_AROUND) * (doubts[row] < _LIKELY)
                 around = rng.multivariate_normal(
                     summit, np.linalg.inv(precision), count, method="eigh"
                 )

@@ -27,7 +27,7 @@ class StudentMixture:
         size, dimensions = points.shape
         overall = np.atleast_2d(np.cov(points.T)) + 1e-20 * np.eye(dimensions)
         overall += 1e-10 * np.diag(np.diag(overall))
-        count = int(np.clip(size // (30 * dimensions), 1, _MOST_COMPONENTS))
+        count = int(np.clip(size // (20 * dimensions), 1, _MOST_COMPONENTS))
         factors = np.tile(np.linalg.cholesky(overall), (count, 1, 1))
         mixture = cls(np.full(count, 1 / count), points[:count], factors)
         for _ in range(_ITERATIONS):

@@ -9,11 +9,10 @@ from dataclasses import dataclass, replace
 import numpy as np
 from scipy import special
 
-from sbi_sampler.core.arrays import Array, log_sum_exp
+from sbi_sampler.core.arrays import Array
 from sbi_sampler.core.errors import SbiError
 from sbi_sampler.core.target import Target
-from sbi_sampler.sampling.mixture import StudentMixture
-from sbi_sampler.sampling.straightening import Straightening
+from sbi_sampler.sampling.moves import Moves
 from sbi_sampler.sampling.tempering import KEPT_FRACTION, effective_size, next_beta, resample
 
 log = logging.getLogger(__name__)
@@ -82,42 +81,27 @@ def independent_draws(
 ) -> Population:
     """`size` rows, moved until they have forgotten the particles that they were copied from."""
     rows = resample(np.ones(len(population.theta)), size, rng.random())
-    copies = population.take(rng.permutation(rows))
     # Two copies of a particle end up correlated by the square of this memory.
     memory = max(0.08, 3.5 / np.sqrt(size))
-    draws, mixed = _mix(target, copies, rng, memory, most_sweeps=800)
+    draws, mixed = _mix(target, population.take(rows), rng, memory, most_sweeps=800)
     if not mixed:
         log.warning("The posterior is hard to sample: some rows are not fully independent.")
-    return draws
+    return draws.take(rng.permutation(size))
 
 
 def _mix(
     target: Target, start: Population, rng: np.random.Generator, memory: float, most_sweeps: int
 ) -> tuple[Population, bool]:
-    """Metropolis sweeps until the correlation with `start` falls below `memory`.
-
-    Every proposal keeps a mixture that is fitted to the particles. Independent ones jump between
-    modes. Turns about one component go far in many dimensions, and short ones follow thin ridges.
-    """
-    size, straightening = len(start.normal), Straightening.fit(start.normal, rng)
-    current, here = start, straightening(start.normal)
-    mixture = StudentMixture.fit(here, rng)
-    parts = mixture.component_log_probs(here)
-    angle, jumping = 0.6, 0.5
+    """Metropolis sweeps until the correlation with `start` falls below `memory`."""
+    # A fit to a particle's own half would favour it, and so empty the tails. Copies lie together.
+    halves = np.array_split(start.normal, 2)
+    moves = [Moves(target.prior, *pair, rng) for pair in zip(halves, halves[::-1], strict=True)]
+    current = start
     for _ in range(most_sweeps):
-        jumps = rng.random(size) < jumping
-        angles = np.minimum(angle * np.exp(0.7 * rng.standard_normal(size)), np.pi / 2)
-        there = np.empty_like(here)
-        there[jumps] = mixture.sample(int(jumps.sum()), rng)
-        there[~jumps] = mixture.turn(here[~jumps], parts[:, ~jumps], angles[~jumps], rng)
-        new_parts = mixture.component_log_probs(there)
-        correction = log_sum_exp(parts, 0) - log_sum_exp(new_parts, 0)
-        current, accept = _metropolis(target, current, straightening.undo(there), correction, rng)
-        here, parts = np.where(accept[:, None], there, here), np.where(accept, new_parts, parts)
-        turned, jumped = (np.sum(accept & kind) / max(kind.sum(), 1) for kind in (~jumps, jumps))
-        angle = min(angle * np.exp(1.5 * (turned - 0.35)), 1.0)
-        jumping = float(np.clip(3 * jumped, 0.15, 0.8))
-
+        normal, odds = map(np.concatenate, zip(*(half.propose() for half in moves), strict=True))
+        current, accepted = _metropolis(target, current, normal, odds, rng)
+        for half, own in zip(moves, np.array_split(accepted, 2), strict=True):
+            half.settle(own)
         stuck = np.all(current.normal == start.normal, axis=1).mean()
         if stuck < memory / 20 and _largest_correlation(start, current) < memory:
             return current, True

@@ -1,4 +1,4 @@
-"""Straighten a bent ridge of particles, by taking polynomials in some columns off the others.
+"""Straighten a bent ridge of particles, by taking products of some columns off the others.
 
 The map keeps volumes, so it adds no Jacobian to a density.
 """
@@ -11,7 +11,7 @@ import numpy as np
 from sbi_sampler.core.arrays import Array
 
 _MOST_DRIVERS, _MOST_POINTS = 8, 2000
-_LEAST_GAIN = 4.0  # nats for each fitted number, of which chance gives about one
+_LEAST_GAIN = 2.5  # nats for each fitted number, of which chance gives a half
 
 
 @dataclass(frozen=True)
@@ -26,15 +26,16 @@ class Straightening:
     @classmethod
     def fit(cls, points: Array, rng: np.random.Generator) -> Straightening:
         centre, width = points.mean(axis=0), points.std(axis=0).clip(1e-150)
-        x = (points[rng.permutation(len(points))[:_MOST_POINTS]] - centre) / width
+        distinct = points[np.unique(points[:, 0], return_index=True)[1]]
+        x = (rng.permutation(distinct)[:_MOST_POINTS] - centre) / width
         drivers: list[int] = []
         steps = []
-        while len(drivers) < min(_MOST_DRIVERS, x.shape[1] - 1):
+        while len(drivers) < min(_MOST_DRIVERS, x.shape[1] - 1) and len(x) > 10 * x.shape[1] + 100:
             spreads, axes = np.linalg.eigh(x.T @ x)
             white = x @ axes / np.sqrt(spreads.clip(1e-12 * len(x)))
             rest = np.setdiff1d(np.arange(x.shape[1]), drivers)
             gains = [_gain(x, white, [*drivers, column]) for column in rest]
-            if not max(gains) > _LEAST_GAIN * (len(drivers) + 2) * (len(rest) - 1):
+            if not max(gains) > _LEAST_GAIN * (len(drivers) + 1) * (len(rest) - 1):
                 break
             drivers.append(int(rest[np.argmax(gains)]))
             terms = _products(x, drivers)
@@ -63,8 +64,7 @@ class Straightening:
 
 
 def _products(x: Array, drivers: Sequence[int]) -> Array:
-    last = x[:, drivers[-1:]]
-    return np.c_[x[:, drivers], last * last] * last
+    return x[:, drivers] * x[:, drivers[-1:]]
 
 
 def _gain(x: Array, white: Array, drivers: Sequence[int]) -> float:

@@ -6,7 +6,8 @@ kernel makes a prediction of all outputs cost about as much as one. Past a few h
 remainder is expanded about a subset, so time and memory grow linearly with the number of points.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from functools import cached_property
 
 import numpy as np
 from scipy import linalg
@@ -87,6 +88,19 @@ def fit_gaussian_process(
     departure from a trusted prediction, so its linear part is kept only as far as data demand.
     Rows that share a number in `runs` are held out together.
     """
+    kernel = tuned_kernel(x, y, remoteness, noisy=noisy, start=start, may_crease=may_crease)
+    return condition(kernel, x, y, remoteness, noisy=noisy, expect_zero=expect_zero, runs=runs)
+
+
+def tuned_kernel(
+    x: Array,
+    y: Array,
+    remoteness: Array,
+    *,
+    noisy: bool,
+    start: Kernel | None = None,
+    may_crease: bool = False,
+) -> Kernel:
     initial = Kernel.initial(x, remoteness, noisy=noisy)
     rough = condition(start or initial, x, y, remoteness, noisy=noisy)
     rows = representatives(remoteness, _MOST_TUNING_POINTS[noisy])
@@ -95,8 +109,59 @@ def fit_gaussian_process(
     if len(rows) <= 300:  # cheap enough to guard against a poor local optimum
         starts.append(Kernel(initial.rates / tuner.widths, initial.nugget, 1e-6 / tuner.reach**2))
     kernel = tuner.best(starts)
-    kernel = tuner.with_a_crease(kernel) if may_crease else kernel
-    return condition(kernel, x, y, remoteness, noisy=noisy, expect_zero=expect_zero, runs=runs)
+    return tuner.with_a_crease(kernel) if may_crease else kernel
+
+
+@dataclass(frozen=True)
+class Expansion:
+    """Orthonormal columns, under the weights, for a line and for what a kernel adds to it.
+
+    The `linear` ones start with the constant. The `smooth` ones fall in `power`, the kernel's own
+    variance along each.
+    """
+
+    linear: Array
+    smooth: Array
+    power: Array
+    root_weights: Array
+    _blank: GaussianProcess
+    _to_linear: Array
+    _overlap: Array
+    _to_features: Array
+    _to_smooth: Array
+
+    @classmethod
+    def about(cls, kernel: Kernel, x: Array, remoteness: Array, most_centres: int) -> Expansion:
+        weights = kernel.weights(remoteness)
+        root, origin = np.sqrt(weights)[:, None], np.average(x, axis=0, weights=weights)
+        x = x - origin
+        centres = x[representatives(remoteness, most_centres)]
+        slopes, scales, axes = np.linalg.svd(x * root, False)
+        level = np.sqrt(weights.sum())
+        linear = np.c_[root / level, slopes]
+        to_linear = linalg.block_diag(1 / level, axes.T / scales.clip(1e-12 * level))
+        to_features = _inverse_root(kernel(centres, centres))[0]
+        features = (kernel(x, centres) @ to_features) * root
+        overlap = linear.T @ features
+        features -= linear @ overlap
+        to_smooth, power = _inverse_root(features.T @ features, 1e-13 * weights.sum())
+        blank = GaussianProcess(kernel, origin, centres, np.empty(0), np.empty(0))
+        maps = to_linear, overlap, to_features, to_smooth
+        return cls(linear, features @ to_smooth, power, root, blank, *maps)
+
+    @cached_property
+    def basis(self) -> Array:
+        return np.hstack([self.linear, self.smooth])
+
+    def process(self, parts: Array) -> GaussianProcess:
+        """The one whose outputs have these `parts` along the `basis`."""
+        linear_part, smooth_part = np.split(parts, [self.linear.shape[1]])
+        feature_part = self._to_smooth @ smooth_part
+        return replace(
+            self._blank,
+            coefficients=self._to_features @ feature_part,
+            linear_coefficients=self._to_linear @ (linear_part - self._overlap @ feature_part),
+        )
 
 
 def condition(
@@ -110,23 +175,9 @@ def condition(
     runs: Array | None = None,
 ) -> GaussianProcess:
     """Fit `y` with a given kernel."""
-    weights = kernel.weights(remoteness)
-    root = np.sqrt(weights)[:, None]
-    origin = np.average(x, axis=0, weights=weights)
-    x, y = x - origin, y * root
-    centres = x[representatives(remoteness, _MOST_CENTRES[noisy])]
-
-    # Orthonormal bases, under the weights, for the linear part and for what the kernel adds to it.
-    linear, linear_scales, linear_axes = np.linalg.svd(_with_intercept(x) * root, False)
-    to_linear = linear_axes.T / linear_scales.clip(1e-12 * linear_scales[0])
-    to_features = _inverse_root(kernel(centres, centres))[0]
-    features = (kernel(x, centres) @ to_features) * root
-    overlap = linear.T @ features
-    features -= linear @ overlap
-    to_smooth, power = _inverse_root(features.T @ features, 1e-13 * weights.sum())
-    smooth = features @ to_smooth
-    del features
-
+    expansion = Expansion.about(kernel, x, remoteness, _MOST_CENTRES[noisy])
+    linear, smooth, power = expansion.linear, expansion.smooth, expansion.power
+    y = y * (root := expansion.root_weights)
     linear_part, smooth_part = linear.T @ y, smooth.T @ y
     remainder = y - linear @ linear_part - smooth @ smooth_part
     spare = max(len(y) - linear.shape[1] - len(power), 0)
@@ -142,22 +193,15 @@ def condition(
 
     residuals = remainder + smooth @ (smooth_part * (1 - kept))
     residuals += linear @ (linear_part * (1 - linear_kept))
-    bases = np.hstack([linear, smooth])
+    bases = expansion.basis
     dropped = 1 - np.vstack([np.tile(linear_kept, (linear.shape[1], 1)), kept])
     freedom = (1 - np.sum(bases**2, axis=1, keepdims=True)).clip(0) + bases**2 @ dropped
     held_out = residuals / freedom.clip(1e-12)
     for rows in shared_rows(runs):
         held_out[rows] = _held_out_together(bases[rows], dropped, residuals[rows])
 
-    feature_part = to_smooth @ (smooth_part * kept)
-    return GaussianProcess(
-        kernel=kernel,
-        origin=origin,
-        centres=centres,
-        coefficients=to_features @ feature_part @ axes.T,
-        linear_coefficients=to_linear
-        @ (linear_part * linear_kept - overlap @ feature_part)
-        @ axes.T,
+    return replace(
+        expansion.process(np.vstack([linear_part * linear_kept, smooth_part * kept]) @ axes.T),
         held_out_residuals=(held_out / root) @ axes.T,
         noise_residuals=(residuals / np.sqrt(freedom.clip(1e-12)) / root) @ axes.T,
         nonlinear_axes=axes,
@@ -193,7 +237,7 @@ def _shrinkage(parts: Array, power: Array, remainder: Array, spare: int) -> tupl
 def _inverse_root(matrix: Array, floor: float = 0.0) -> tuple[Array, Array]:
     """Columns that whiten a positive semi-definite matrix, and the eigenvalues they belong to."""
     values, vectors = linalg.eigh(matrix, driver="evd", check_finite=False)
-    resolved = values > max(1e-14 * values[-1], floor)
+    resolved = np.flatnonzero(values > max(1e-14 * values[-1], floor))[::-1]
     return vectors[:, resolved] / np.sqrt(values[resolved]), values[resolved]
 
 
@@ -207,7 +251,3 @@ def representatives(remoteness: Array, most: int) -> Array:
     """At most `most` rows, evenly spaced in rank of remoteness."""
     ranks = np.linspace(0, len(remoteness) - 1, min(most, len(remoteness))).round().astype(int)
     return np.argsort(remoteness, kind="stable")[ranks]
-
-
-def _with_intercept(x: Array) -> Array:
-    return np.column_stack([np.ones(len(x)), x])

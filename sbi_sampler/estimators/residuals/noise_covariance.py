@@ -13,7 +13,7 @@ _LONGEST_FOR_SPARSE = 1000
 _PRIOR_VARIANCES = np.r_[0.0, 2.0 ** np.arange(-3, 15)]
 
 
-def estimate_noise(residuals: Array) -> tuple[Array, Array]:
+def estimate_noise(residuals: Array, *, quick: bool = False) -> tuple[Array, Array]:
     """A shrunk covariance C, and the residuals changed to act like ones that it has not seen.
 
     Weighted by their own covariance, rows look too small. Each is replaced by C C'^-1 r, where C'
@@ -23,7 +23,7 @@ def estimate_noise(residuals: Array) -> tuple[Array, Array]:
     scale = np.where(scale > 0, scale, 1.0)
     standard = residuals / scale
     estimates = [_shrunk_to_diagonal(standard)]
-    if len(scale) <= min(_LONGEST_FOR_SPARSE, len(standard) // 2):
+    if not quick and len(scale) <= min(_LONGEST_FOR_SPARSE, len(standard) // 2):
         # It fails for points that repeat others, or an inverse that is not sparse.
         with suppress(linalg.LinAlgError):
             estimates.append(_with_sparse_inverse(standard))

@@ -23,6 +23,7 @@ from sbi_sampler.simulation.table import Simulations
 
 _MOST_DISAGREEMENT = 1.5
 _LEAST_HELD_OUT = 8
+_MOST_CALIBRATED = 16  # parameters, where the pipeline's own likelihood is learned whole
 _NO_VECTOR = "the pipeline gives no data vector"
 _ROUNDING, _LEAST_FORGIVEN = 0.1, 1.0  # in ln L
 
@@ -80,6 +81,8 @@ def _convergence(last: Round, disagreement: float | None) -> Check:
 def _calibration(
     problem: Problem, run: Findings, rng: np.random.Generator, is_amortised: bool
 ) -> tuple[Calibration | None, str]:
+    if run.whole is run.final and len(problem.prior) > _MOST_CALIBRATED and not is_amortised:
+        return None, "the exact check tests more, and mock posteriors of this size are costly"
     if run.tested and run.whole and not is_amortised:
         fresh = _modelled_simulations(problem, run.tested, run.whole, rng)
     elif run.tested and len(run.fresh) >= _LEAST_HELD_OUT:

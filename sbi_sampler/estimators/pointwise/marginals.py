@@ -1,0 +1,142 @@
+"""Each point's own distribution: one for counts, and one for any other number."""
+
+from dataclasses import dataclass
+
+import numpy as np
+from scipy import special, stats
+
+from sbi_sampler.core.arrays import Array, Tensor, namespace_of
+from sbi_sampler.estimators.pointwise.shapes import Shapes, fit_shapes
+from sbi_sampler.estimators.pointwise.surfaces import Surface, fit_surface
+from sbi_sampler.estimators.regression.gaussian_process import Expansion
+
+_STEPS = 4
+_LEAST_COUNT = 0.2  # expected in all the simulations, where none was seen
+_MOST_LOG_SCALE = 30.0
+
+
+@dataclass(frozen=True)
+class Continuous:
+    """Its surfaces are each point's centre, and then the logarithm of its scale."""
+
+    shapes: Shapes
+
+    def __call__(self, values: Array, surfaces: Tensor) -> tuple[Tensor, Tensor]:
+        """The log-density of each point, and a score with unit variance."""
+        xp, size = namespace_of(surfaces), values.shape[-1]
+        log_scale = xp.clip(surfaces[:, size:], -_MOST_LOG_SCALE, _MOST_LOG_SCALE)
+        log_density, scores = self.shapes((-surfaces[:, :size] + values) * xp.exp(-log_scale))
+        return log_density - log_scale, scores
+
+
+@dataclass(frozen=True)
+class Counts:
+    """Its surfaces are the roots of the means. A mean m has the variance m + `excess` m^2.
+
+    That is a Poisson, a negative binomial or, with a negative excess, a binomial.
+    """
+
+    excess: Array
+    least: float
+
+    def __call__(self, values: Array, surfaces: Tensor) -> tuple[Tensor, Tensor]:
+        """The log-probability of each point, and a score with unit variance."""
+        xp, mean = namespace_of(surfaces), self.mean(surfaces)
+        excess = np.where(self.excess == 0, 1e-30, self.excess)
+        growth = xp.maximum(excess * mean, -0.999)
+        log_prob = xp.log(mean) * values - xp.log1p(growth) * (values + 1 / excess)
+        return log_prob + self._constant(values), (-mean + values) / xp.sqrt(mean + mean * growth)
+
+    def mean(self, roots: Tensor) -> Tensor:
+        """A root that crosses zero must not rise again."""
+        xp = namespace_of(roots)
+        return ((roots + xp.sqrt(roots * roots + 4 * self.least)) / 2) ** 2
+
+    def _constant(self, values: Array) -> Array:
+        trials = 1 / np.abs(self.excess).clip(1e-9)
+        top = np.where(self.excess > 0, trials + values, np.maximum(trials, values) + 1)
+        product = special.gammaln(top) - special.gammaln(top - values) - values * np.log(trials)
+        return product * (self.excess != 0) - special.gammaln(values.clip(0) + 1)
+
+
+@dataclass(frozen=True)
+class Fitted:
+    """`parts` of the surfaces, less any guess. `freedom` counts the numbers that were fitted."""
+
+    marginal: Continuous | Counts
+    parts: Array
+    values: Array
+    freedom: float
+
+
+def fit_continuous(expansion: Expansion, draws: Array, guess: Array | None, hints: Array) -> Fitted:
+    """Fisher scoring, for `draws` as (draws of each, simulations, points)."""
+    count, size = draws.shape[1:]
+    centre_guess, scale_guess = np.hsplit(
+        np.zeros((count, 2 * size)) if guess is None else guess, 2
+    )
+    centre = fit_surface(expansion, _winsorised(draws - centre_guess).mean(axis=0), hints)
+    residuals = draws - centre_guess - centre.values
+    # Absolute residuals give a first scale that a few outliers cannot move.
+    sizes = np.abs(residuals) * np.exp(-scale_guess)
+    typical = np.maximum(np.median(sizes, axis=(0, 1)), 0.1 * sizes.mean(axis=(0, 1))) + 1e-150
+    targets = np.log(1.5 * typical + sizes * 3).mean(axis=0) - 1.15
+    scale = fit_surface(expansion, targets, hints[:0])
+
+    def standardised() -> Array:
+        residuals = draws - centre_guess - centre.values
+        return residuals * np.exp(-scale_guess - scale.values)
+
+    for _ in range(_STEPS):
+        standard = standardised()
+        shifts, stretches = fit_shapes(standard.reshape(-1, size)).pulls(standard)
+        sigma = np.exp(scale_guess + scale.values)
+        scale = fit_surface(expansion, scale.values + stretches.mean(axis=0), hints[:0])
+        centre = fit_surface(expansion, centre.values + sigma * shifts.mean(axis=0), hints)
+
+    # A fresh simulation also has the centre's error, which the fitted ones have lost.
+    leverage = min(centre.freedom / count / len(draws), 0.5)
+    standard = standardised().reshape(-1, size) * np.sqrt((1 + leverage) / (1 - leverage))
+    return _joined(Continuous(fit_shapes(standard)), centre, scale)
+
+
+def fit_counts(expansion: Expansion, draws: Array, guess: Array | None, hints: Array) -> Fitted:
+    """A count's root has about the same noise whatever its mean."""
+    each, count, size = draws.shape
+    guess = np.zeros((count, size)) if guess is None else guess
+    marginal, average = Counts(np.zeros(size), _LEAST_COUNT / each / count), draws.mean(axis=0)
+    overall = average.mean(axis=0) + marginal.least
+    hints = hints / np.sqrt(overall)
+    root = fit_surface(expansion, np.sqrt(average + np.minimum(overall, 0.25)) - guess, hints)
+    for _ in range(_STEPS + 1):
+        mean = marginal.mean(root.values + guess)
+        steps = (average - mean) / (2 * np.sqrt(np.maximum(mean, 0.1 * np.minimum(overall, 1))))
+        root = fit_surface(expansion, root.values + steps, hints)
+    excess = _excess(draws, marginal.mean(root.values + guess), root.freedom / count / each)
+    return _joined(Counts(excess, marginal.least), root)
+
+
+def _excess(draws: Array, mean: Array, leverage: float) -> Array:
+    """None, one for all the points, or each point's own: the simplest that the scatter allows."""
+    leverage = min(leverage, 0.5)
+    surplus = (draws - mean) ** 2 * (1 + leverage) / (1 - leverage) - draws
+    own = np.zeros(mean.shape[1])
+    for _ in range(3):
+        weights = 1 / (1 + own.clip(0) * mean) ** 2
+        information = len(draws) * np.sum(weights * mean**2, axis=0) / 2 + 1e-12
+        own = np.sum(weights * surplus, axis=(0, 1)) / 2 / information
+    for simpler in (0.0, np.average(own, weights=information)):
+        if stats.chi2.sf(information @ (own - simpler) ** 2 / 1.5, len(own)) > 1e-3:
+            return np.full(len(own), simpler)
+    return own * (1 - 1 / (information * own**2).clip(1))
+
+
+def _winsorised(values: Array) -> Array:
+    return values.clip(*np.quantile(values, [0.005, 0.995], axis=(0, 1)))
+
+
+def _joined(marginal: Continuous | Counts, *surfaces: Surface) -> Fitted:
+    parts, values = (
+        np.hstack([getattr(s, name) for s in surfaces]) for name in ("parts", "values")
+    )
+    return Fitted(marginal, parts, values, sum(s.freedom * s.parts.shape[1] for s in surfaces))
