@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field, fields
+from pathlib import Path
 from typing import Any
 
 from sbi_sampler.core.errors import SbiError
@@ -49,6 +50,7 @@ class Settings:
     mode: str = _choice("active", "batch", "amortised")
     compression: str = _choice("adaptive", "fixed")
     parameters: str = option("")
+    cheap_run: str = field(default="", metadata={"kind": Path})
     nuisance: str = _choice("harden", "truncate")
     device: str = _choice("auto", "cpu", "gpu")
     samples: int = _number(6000, int, 100, 1_000_000)
@@ -73,6 +75,9 @@ class Settings:
                 object.__setattr__(self, setting.name, rules["kind"](value))
         if not isinstance(self.parameters, str):
             raise SbiError("`parameters` must be one string of names, with spaces between them.")
+        if not isinstance(self.cheap_run, str | Path):
+            raise SbiError("`cheap_run` must be the path of a finished run's chain or folder.")
+        object.__setattr__(self, "cheap_run", str(self.cheap_run))
         if self.verify and not _LEAST_VERIFIED <= self.verify <= self.samples:
             raise SbiError(
                 f"`verify` must be 0, or from {_LEAST_VERIFIED} to `samples` ({self.samples:,}), "
@@ -128,8 +133,8 @@ def _parse(name: str, text: str, rules: Mapping[str, Any]) -> Any:
     kind = rules["kind"]
     if not text or (text.lower() == "auto" and "range" in rules):
         return None
-    if kind is str:
-        return text.lower()
+    if kind in (str, Path):
+        return text.lower() if kind is str else text
     try:
         if kind is bool:
             return _TRUTH_VALUES[text.lower()]

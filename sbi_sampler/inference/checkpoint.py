@@ -59,6 +59,7 @@ class Checkpoint:
         settings, store = self.settings, self.store
         options = [getattr(settings, name) for name in _LEARNING_OPTIONS]
         options += [settings.simulations] * (settings.mode != "active")
+        options += [self.problem.cheap[1].tobytes()] if self.problem.cheap else []
         batches = [b for b in store.batches.values() if b.round + (b.purpose == AHEAD) <= number]
         outcomes = [(r.index, o.failure is None, o.lost) for _, r, o in store.finished(batches)]
         return digest([__version__, options, astuple(self.problem.compression), outcomes])

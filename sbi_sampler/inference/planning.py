@@ -10,7 +10,6 @@ from sbi_sampler.execution.campaign import Campaign
 from sbi_sampler.execution.threads import one_thread
 from sbi_sampler.inference.checkpoint import Progress
 from sbi_sampler.methods.learner import Learner
-from sbi_sampler.simulation.design import hypercube_with_rows
 from sbi_sampler.simulation.problem import DeclaredNoise
 from sbi_sampler.simulation.records import Plan
 from sbi_sampler.simulation.table import AHEAD, DESIGN, LEADS, TWINS
@@ -73,9 +72,8 @@ class Planner:
             self.campaign.plan(self.number, purpose, self._points(size, rng))
 
     def _points(self, size: int, rng: np.random.Generator) -> Array:
-        problem, rows = self.learner.problem, self.learner.schedule.rows
-        fast = np.array(problem.fast, int)
         if not self.progress.history or self.learner.settings.mode != "active":
-            return hypercube_with_rows(problem.prior, size, rows, fast, rng)
+            return self.learner.first_points(size, rng)
+        rows, fast = self.learner.schedule.rows, np.array(self.learner.problem.fast, int)
         with one_thread():
             return self.progress.estimates[-1].propose(size, rows, fast, rng)

@@ -101,6 +101,8 @@ class _Run:
             data = data.take(slice(round(_TRIAL_SHARE * len(data))))
         self._progress = self._learn(number, data, time.monotonic() - started)
         label = "trial fit" if is_trial else f"round {number + 1}"
+        if form := self._progress.estimates[-1].learned.form:
+            label += f" ({form})"
         log.info(f"{label}: {self._progress.history[-1]} ({time.monotonic() - started:.0f} s)")
         self._watch(self._progress.history)
         if not is_trial:
@@ -143,6 +145,12 @@ class _Run:
             # A batch's movement is mostly its trial fit's error, which left-out points overrule.
             is_batch = self._settings.mode != "active" and estimate.learned.vector_model
             tolerance *= 2 if is_batch and estimate.learned.log_error < tolerance else 1
+            if (
+                self._schedule.is_erratic
+                and len(history) > 1
+                and self._settings.simulations is None
+            ):
+                tolerance *= history[-1].movement < 2 * tolerance
             # Without a simulator to go and look, a model that extrapolates cannot be trusted.
             covered = self._problem.can_simulate or estimate.is_covered_by(data.theta)
         result = Round(

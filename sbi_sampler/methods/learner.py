@@ -16,6 +16,7 @@ from sbi_sampler.methods.focus import Focus
 from sbi_sampler.methods.schedule import Schedule, usual_schedule
 from sbi_sampler.methods.summaries.scores import Summariser
 from sbi_sampler.sampling.evidence import Evidence
+from sbi_sampler.simulation.design import hypercube_with_rows
 from sbi_sampler.simulation.problem import Problem
 from sbi_sampler.simulation.records import Plan
 from sbi_sampler.simulation.table import Attempts, Simulations
@@ -33,6 +34,7 @@ class Learned:
     It gives an evidence if it is `normalised_for` the "data" or the "summaries", and `log_error` is
     then the error of its logarithm. `vector_model` is set if it is the declared likelihood of that
     model of the whole vector. A method may bring its own `evidence`, and `figures` to report.
+    One that chooses among several kinds of likelihood names this one's `form`.
     """
 
     likelihood: Likelihood
@@ -46,6 +48,7 @@ class Learned:
     is_covered: bool = True
     evidence: Evidence | None = None
     figures: Mapping[str, float] = field(default_factory=dict)
+    form: str = ""
 
 
 class Learner(ABC):
@@ -66,6 +69,10 @@ class Learner(ABC):
         """The batches, such as derivatives, that it needs before this round's random points."""
         spare = self.schedule.least if round_number == 0 else 0
         yield from self.summariser.plan(round_number, focus, campaign, spare)
+
+    def first_points(self, size: int, rng: np.random.Generator) -> Array:
+        fast = np.array(self.problem.fast, int)
+        return hypercube_with_rows(self.problem.prior, size, self.schedule.rows, fast, rng)
 
     @abstractmethod
     def fit(self, data: Simulations, focus: Focus | None, rng: np.random.Generator) -> Learned: ...

@@ -24,7 +24,7 @@ _BLIND_SPOT = 0.01  # a squared error of this share of a point's chi2
 # A summit's excess chi2, in units of the model's expected squared error there.
 _LIKELY, _URGENT, _WORTH_A_LOOK = 2.0, 4.0, 24.0
 _LEADS_A_PARAMETER, _MOST_LEADS = 16, 80
-_MOST_LEAD_NUMBERS = 1200  # leads times parameters: in many dimensions, each rules out too little
+_MOST_LEAD_NUMBERS = 900  # leads times parameters: in many dimensions, each rules out too little
 _MOST_AROUND = 6
 
 

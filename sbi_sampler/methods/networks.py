@@ -4,15 +4,13 @@ from collections.abc import Callable
 from typing import Any
 
 import numpy as np
-from scipy import special
 
-from sbi_sampler.core.arrays import Array
 from sbi_sampler.core.priors import Prior
-from sbi_sampler.estimators.densities.density import Density
 from sbi_sampler.estimators.densities.networks import Pairs, Training
 from sbi_sampler.estimators.densities.neural_joint import JointDensity, fit_joint
 from sbi_sampler.estimators.densities.neural_posterior import fit_posterior
 from sbi_sampler.estimators.densities.neural_ratio import fit_ratio
+from sbi_sampler.estimators.lineup import LineUp
 from sbi_sampler.methods.focus import Focus, remoteness
 from sbi_sampler.methods.learner import Learned, Learner, excess_loss, fitting_error
 from sbi_sampler.methods.schedule import Schedule, usual_schedule
@@ -22,7 +20,7 @@ from sbi_sampler.methods.summaries.network import with_learned_summaries
 from sbi_sampler.simulation.table import Simulations
 
 _LEAST_STEPS, _STEPS_A_SIMULATION, _MOST_STEPS = 2000, 1.5, 30_000
-_CANDIDATES, _MOST_TESTED = 32, 1024
+_MOST_TESTED = 1024
 
 
 class NetworkLearner(Learner):
@@ -56,7 +54,8 @@ class NetworkLearner(Learner):
     def surprise(self, learned: Learned, fresh: Simulations, rng: np.random.Generator) -> float:
         fresh = with_a_draw(self.problem, fresh.take(slice(_MOST_TESTED)))
         draws = noisy(self.problem, learned.likelihood.summary(fresh.draws[:, :1]), rng)
-        return _mistaken_identity(learned.likelihood.density, draws[:, 0], fresh.theta)
+        line_up = LineUp.of(learned.likelihood.density, draws[:, 0], fresh.theta)
+        return excess_loss(-line_up.surprises, 0.0)
 
 
 class PosteriorLearner(NetworkLearner):
@@ -69,15 +68,3 @@ class RatioLearner(NetworkLearner):
 
 class JointLearner(NetworkLearner):
     fit_density = staticmethod(fit_joint)
-
-
-def _mistaken_identity(density: Density, summaries: Array, theta: Array) -> float:
-    """Each simulation picks its parameters from a line-up. Is it wrong more often than it expects?
-
-    This needs no normalisation, and holds wherever the parameters were drawn from.
-    """
-    count = len(theta)
-    candidates = (np.arange(count) + np.arange(min(_CANDIDATES, count))[:, None]) % count
-    logits = np.array([density.log_prob(summaries, theta[rows]) for rows in candidates])
-    log_probs = special.log_softmax(np.nan_to_num(logits, nan=-1e30, neginf=-1e30), axis=0)
-    return excess_loss(log_probs[0] - np.sum(np.exp(log_probs) * log_probs, axis=0), 0.0)

@@ -21,7 +21,7 @@ from sbi_sampler.estimators.regression.vector_model import VectorModel, fit_vect
 from sbi_sampler.methods.focus import Focus
 from sbi_sampler.methods.learner import BLURRED, Learned, Learner
 from sbi_sampler.methods.modes import ModeSearch
-from sbi_sampler.methods.schedule import Schedule, with_fast_rows
+from sbi_sampler.methods.schedule import Schedule, leniency, with_fast_rows
 from sbi_sampler.methods.summaries.derivatives import modelled_compression
 from sbi_sampler.simulation.compression import LinearSummary
 from sbi_sampler.simulation.problem import Problem
@@ -135,7 +135,10 @@ class DeclaredLearner(Learner):
         errors = halves - excess + learned.likelihood(fresh.theta)
         # A point counts if either the pipeline or the model puts it near the posterior.
         depths = halves - errors.clip(0) - corrections(fresh) - memory.least_misfit
-        allowed = np.hypot(_TOLERATED_ERROR, 1.4 * learned.figures.get("roughness", 0.0))
+        allowed = np.hypot(
+            _TOLERATED_ERROR * leniency(len(self.problem.prior)),
+            1.4 * learned.figures.get("roughness", 0.0),
+        )
         return error_at_posterior(errors, depths, len(self.problem.prior)) / allowed
 
     def doubt(

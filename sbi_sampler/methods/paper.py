@@ -53,7 +53,9 @@ class PaperLearner(Learner):
 
     def choose_schedule(self) -> Schedule:
         least, reserve = max(100, 10 * len(self.problem.prior)), self.summariser.reserve
-        return Schedule(least, 2000, 1000, 0.0, 24_000, 11_000, 0.2, reserve, ((0.5, 1.0),))
+        return Schedule(
+            least, 2000, 1000, 0.0, 24_000, 11_000, 0.2, reserve, ((0.5, 1.0),), most_change=3.0
+        )
 
     def plan(self, round_number: int, focus: Focus | None, campaign: Campaign) -> Plan[None]:
         if focus and (kept := self._kept(focus)) is not None:  # the peak is anywhere in the others

@@ -11,7 +11,7 @@ type Tempering = tuple[tuple[float, float], ...]
 
 # (power of the likelihood, share of the round). The flatter powers anchor the posterior's tails.
 _TEMPERING: Tempering = ((0.15, 0.2), (0.5, 0.8))
-_FAST_PARAMETERS_A_ROW, _MOST_ROWS = 3, 12
+_FAST_PARAMETERS_A_ROW, _MOST_ROWS = 3, 8
 
 
 @dataclass(frozen=True)
@@ -21,6 +21,7 @@ class Schedule:
     A run has settled once a round changes the log-likelihood over the posterior by less than
     `tolerance`, where no point counts for more than `most_change`. `reserve` simulations are kept
     from the hypercube for derivatives. Each gives `rows` points, which differ in fast parameters.
+    If the movement `is_erratic`, it can be small by luck, so the round before must be calm too.
     """
 
     least: int
@@ -32,8 +33,9 @@ class Schedule:
     tolerance: float
     reserve: int = 0
     tempering: Tempering = _TEMPERING
-    most_change: float = 3.0
+    most_change: float = 1.0
     rows: int = 1
+    is_erratic: bool = False
 
     def budget(self, settings: Settings) -> int:
         return settings.simulations or (self.cap if settings.mode == "active" else self.batch)
@@ -59,9 +61,9 @@ def usual_schedule(problem: Problem, reserve: int, *, has_networks: bool = False
     if draws == math.inf and not has_networks:
         least = fewest_simulations(count)
         first, batch, cap = count + 8, 60 * size, 200 * size
-        return Schedule(least, first, 2 * size, 0.25, batch, cap, 0.15, reserve, most_change=1.0)
+        return Schedule(least, first, 2 * size, 0.25, batch, cap, 0.15 * leniency(count), reserve)
     # An error that is spread over fewer parameters shows more in each.
-    strictness = min(max(count / 12, 0.25), 1.0) ** 0.5
+    strictness = min(max(count / 12, 0.25), 1.0) ** 0.25
     if draws < 8:
         least, first, growth, batch, cap, tolerance = 5 * count + 50, 25, 0.7, 1000, 2000, 0.3
     elif has_networks:
@@ -69,7 +71,22 @@ def usual_schedule(problem: Problem, reserve: int, *, has_networks: bool = False
     else:
         least, first, growth, batch, cap, tolerance = 2 * count + 30, 8, 0.6, 80, 400, 0.25
     first, batch, cap = first * size, batch * size, cap * size
-    return Schedule(least, first, first, growth, batch, cap, tolerance * strictness, reserve)
+    return Schedule(
+        least,
+        first,
+        first,
+        growth,
+        batch,
+        cap,
+        tolerance * strictness,
+        reserve,
+        is_erratic=draws < 8,
+    )
+
+
+def leniency(parameters: int) -> float:
+    """An error in ln L that is spread over many parameters shows less in each."""
+    return min(max(parameters / 12, 1.0) ** 0.5, 1.4)
 
 
 def with_fast_rows(usual: Schedule, problem: Problem, settings: Settings) -> Schedule:

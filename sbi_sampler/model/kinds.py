@@ -23,6 +23,10 @@ from sbi_sampler.estimators.flows.maf import StackedMaf
 from sbi_sampler.estimators.flows.posterior import StackedPosterior
 from sbi_sampler.estimators.flows.ratio import StackedRatio
 from sbi_sampler.estimators.flows.regressor import StackedRegressor
+from sbi_sampler.estimators.pointwise.density import PointwiseDensity, Section
+from sbi_sampler.estimators.pointwise.frames import Frame
+from sbi_sampler.estimators.pointwise.marginals import Continuous, Counts, Gaussian
+from sbi_sampler.estimators.pointwise.shapes import Shapes
 from sbi_sampler.estimators.regression.gaussian_process import GaussianProcess
 from sbi_sampler.estimators.regression.kernel import Kernel
 from sbi_sampler.estimators.regression.linear_fit import LinearFit
@@ -36,7 +40,9 @@ from sbi_sampler.simulation.student_t import StudentT
 
 KINDS = {
     "coordinates": Coordinates,
+    "continuous_points": Continuous,
     "correction": Correction,
+    "counts": Counts,
     "discarded": Discarded,
     "ensemble": Ensemble,
     "evidence": Evidence,
@@ -44,7 +50,9 @@ KINDS = {
     "features": Features,
     "flat_density": FlatDensity,
     "flow_density": FlowDensity,
+    "frame": Frame,
     "gaussian_density": GaussianDensity,
+    "gaussian_points": Gaussian,
     "gaussian_process": GaussianProcess,
     "joint": StackedJoint,
     "joint_density": JointDensity,
@@ -57,6 +65,7 @@ KINDS = {
     "maf": StackedMaf,
     "neural_summary": NeuralSummary,
     "origin": Origin,
+    "pointwise_density": PointwiseDensity,
     "posterior": StackedPosterior,
     "posterior_density": PosteriorDensity,
     "posterior_frame": PosteriorFrame,
@@ -66,6 +75,8 @@ KINDS = {
     "residual_density": ResidualLikelihood,
     "scaling": Scaling,
     "scatter": Scatter,
+    "section": Section,
+    "shapes": Shapes,
     "student_density": StudentDensity,
     "student_t": StudentT,
     "success": Success,

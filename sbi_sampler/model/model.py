@@ -174,7 +174,7 @@ class Model:
         MODEL_FILE.write(Path(path), self)
 
 
-MODEL_FILE = Archive("cosmosis-sbi model", 2, {**KINDS, "model": Model})
+MODEL_FILE = Archive("cosmosis-sbi model", 3, {**KINDS, "model": Model})
 
 
 def best_model(model: Model) -> Model:

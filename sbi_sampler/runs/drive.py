@@ -15,6 +15,7 @@ from sbi_sampler.inference.posterior import Posterior
 from sbi_sampler.inference.rounds import Watcher, rounds
 from sbi_sampler.methods.schedule import fewest_simulations
 from sbi_sampler.report.record import NUMBER
+from sbi_sampler.runs.cheap_run import with_cheap_run
 from sbi_sampler.simulation.problem import Problem
 from sbi_sampler.simulation.records import Executor, Outcome, Plan, Request, outcomes_of
 from sbi_sampler.simulation.store import Store
@@ -35,6 +36,7 @@ def run(
     watch: Watcher = lambda rounds: None,
 ) -> Posterior | None:
     """None if another stage must run next. With no `executor`, the next batch is only planned."""
+    problem = with_cheap_run(problem, settings)
     if executor and (unfinished := store.unfinished()):
         run_and_store(store, executor, unfinished, "planned simulations")
     is_simulating = settings.stage == "simulate"

@@ -53,7 +53,7 @@ class StudentMixture:
     def turn(
         self, points: Array, log_probs: Array, angles: Array, rng: np.random.Generator
     ) -> Array:
-        """A Crank-Nicolson step, which leaves this mixture as it is. `log_probs` are by component."""
+        """A Crank-Nicolson step, which keeps this mixture. `log_probs` are by component."""
         chosen = np.argmax(log_probs + rng.gumbel(size=log_probs.shape), axis=0)
         steps = np.sin(angles)[:, None] * rng.standard_normal(points.shape)
         steps /= np.sqrt(rng.chisquare(_DEGREES_OF_FREEDOM + points.shape[1], (len(points), 1)))

@@ -48,6 +48,6 @@ class Moves:
     def settle(self, accepted: Array) -> None:
         jumps, there, levels = self._proposed
         self._here[accepted], self._levels[:, accepted] = there[accepted], levels[:, accepted]
-        turned, jumped = (np.sum(accepted & kind) / max(kind.sum(), 1) for kind in (~jumps, jumps))
+        turned, jumped = (accepted[kind].sum() / (kind.sum() or 1) for kind in (~jumps, jumps))
         self._angle = min(self._angle * np.exp(1.5 * (turned - _WANTED_ACCEPTANCE)), 1.0)
         self._jumping = float(np.clip(3 * jumped, 0.15, 0.8))

@@ -77,7 +77,8 @@ class SimulatedNoise:
 class Problem:
     """`chi2_columns` names the derived columns that are a multiple of a slice's chi2.
 
-    The `fast` parameters can be changed without running the slow modules again.
+    The `fast` parameters can be changed without running the slow modules again. `cheap` holds
+    a cheaper simulator's simulations, and how far below its best fit each lies.
     """
 
     prior: Prior
@@ -88,6 +89,7 @@ class Problem:
     chi2_columns: Mapping[int, tuple[slice, float]] = field(default_factory=dict)
     can_simulate: bool = True
     fast: Sequence[int] = ()
+    cheap: tuple[Simulations, Array] | None = None
 
     def __post_init__(self) -> None:
         require_finite(self.observation, "The observation")

@@ -47,9 +47,20 @@ class BlackBox:
 
     @cached_property
     def exact(self):
-        target, rng = Target(self.prior, self.log_likelihood), np.random.default_rng(0)
+        """Bounded noise rules out nearly all of the prior, so a Gaussian leads the way in."""
+
+        def softened(theta):
+            gaps = np.sum((self.mean(*theta.T[:, :, None]) - self.data[: self._size]) ** 2, axis=1)
+            values = self.log_likelihood(theta)
+            return np.where(np.isfinite(values), values, -100 * (1 + gaps))
+
+        target, rng = Target(self.prior, softened), np.random.default_rng(0)
         cold = smc.cool(target, smc.draw_from_prior(target, 6000, rng), 1.0, rng)
         return smc.independent_draws(target, cold, 6000, rng).theta
+
+    @property
+    def _size(self):
+        return len(self.mean(*self.truth))
 
 
 def decay(height, rate, level, at=T):

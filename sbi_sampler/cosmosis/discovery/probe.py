@@ -23,6 +23,7 @@ from sbi_sampler.cosmosis.pipeline.priors import pipeline_prior
 from sbi_sampler.cosmosis.simulator import simulated_modules
 from sbi_sampler.methods.choose import require_method
 from sbi_sampler.methods.schedule import fewest_simulations, require_budget
+from sbi_sampler.runs.cheap_run import cheap_simulations
 from sbi_sampler.runs.fingerprint import Fingerprint
 from sbi_sampler.runs.recheck import Ruler
 from sbi_sampler.simulation.problem import named_parameters, require_supported_size
@@ -58,6 +59,8 @@ def checked_prior(pipeline: Any, settings: SamplerSettings) -> Prior:
     require_supported_size(len(prior), 0)
     named_parameters(settings.parameters, prior.names)
     named_fast(settings.fast_parameters, prior.names)
+    if settings.cheap_run:
+        cheap_simulations(prior, settings)
     overhead = _other_evaluations(pipeline) + USUAL_RUNS
     require_budget(settings, len(prior), overhead + fewest_simulations(len(prior)))
     modules = simulated_modules(pipeline)

@@ -1,4 +1,4 @@
-"""Each point's own distribution: one for counts, and one for any other number."""
+"""Each point's own distribution. Called with values and surfaces, it gives their log-densities."""
 
 from dataclasses import dataclass
 
@@ -16,17 +16,26 @@ _MOST_LOG_SCALE = 30.0
 
 
 @dataclass(frozen=True)
+class Gaussian:
+    """Its surfaces are each point's mean."""
+
+    sigma: Array
+
+    def __call__(self, values: Array, surfaces: Tensor) -> Tensor:
+        white = (surfaces - values) / self.sigma
+        return white * white * -0.5 - np.log(np.sqrt(2 * np.pi) * self.sigma)
+
+
+@dataclass(frozen=True)
 class Continuous:
     """Its surfaces are each point's centre, and then the logarithm of its scale."""
 
     shapes: Shapes
 
-    def __call__(self, values: Array, surfaces: Tensor) -> tuple[Tensor, Tensor]:
-        """The log-density of each point, and a score with unit variance."""
+    def __call__(self, values: Array, surfaces: Tensor) -> Tensor:
         xp, size = namespace_of(surfaces), values.shape[-1]
         log_scale = xp.clip(surfaces[:, size:], -_MOST_LOG_SCALE, _MOST_LOG_SCALE)
-        log_density, scores = self.shapes((-surfaces[:, :size] + values) * xp.exp(-log_scale))
-        return log_density - log_scale, scores
+        return self.shapes.log_prob((-surfaces[:, :size] + values) * xp.exp(-log_scale)) - log_scale
 
 
 @dataclass(frozen=True)
@@ -39,13 +48,12 @@ class Counts:
     excess: Array
     least: float
 
-    def __call__(self, values: Array, surfaces: Tensor) -> tuple[Tensor, Tensor]:
-        """The log-probability of each point, and a score with unit variance."""
+    def __call__(self, values: Array, surfaces: Tensor) -> Tensor:
         xp, mean = namespace_of(surfaces), self.mean(surfaces)
         excess = np.where(self.excess == 0, 1e-30, self.excess)
         growth = xp.maximum(excess * mean, -0.999)
         log_prob = xp.log(mean) * values - xp.log1p(growth) * (values + 1 / excess)
-        return log_prob + self._constant(values), (-mean + values) / xp.sqrt(mean + mean * growth)
+        return log_prob + self._constant(values)
 
     def mean(self, roots: Tensor) -> Tensor:
         """A root that crosses zero must not rise again."""
@@ -59,14 +67,25 @@ class Counts:
         return product * (self.excess != 0) - special.gammaln(values.clip(0) + 1)
 
 
+type Marginal = Gaussian | Continuous | Counts
+
+
 @dataclass(frozen=True)
 class Fitted:
     """`parts` of the surfaces, less any guess. `freedom` counts the numbers that were fitted."""
 
-    marginal: Continuous | Counts
+    marginal: Marginal
     parts: Array
-    values: Array
     freedom: float
+
+
+def fit_gaussian(expansion: Expansion, draws: Array, guess: Array | None, hints: Array) -> Fitted:
+    """`draws` is (draws of each, simulations, points), and has been whitened."""
+    draws = draws if guess is None else draws - guess
+    centre, weights = fit_surface(expansion, draws.mean(axis=0), hints), expansion.root_weights**2
+    variance = np.mean((draws - centre.values) ** 2 * weights) / weights.mean()
+    sigma = np.sqrt(variance * _inflation(centre, draws))
+    return _joined(Gaussian(np.full(draws.shape[2], sigma)), centre)
 
 
 def fit_continuous(expansion: Expansion, draws: Array, guess: Array | None, hints: Array) -> Fitted:
@@ -75,7 +94,7 @@ def fit_continuous(expansion: Expansion, draws: Array, guess: Array | None, hint
     centre_guess, scale_guess = np.hsplit(
         np.zeros((count, 2 * size)) if guess is None else guess, 2
     )
-    centre = fit_surface(expansion, _winsorised(draws - centre_guess).mean(axis=0), hints)
+    centre = fit_surface(expansion, winsorised(draws - centre_guess).mean(axis=0), hints)
     residuals = draws - centre_guess - centre.values
     # Absolute residuals give a first scale that a few outliers cannot move.
     sizes = np.abs(residuals) * np.exp(-scale_guess)
@@ -94,9 +113,7 @@ def fit_continuous(expansion: Expansion, draws: Array, guess: Array | None, hint
         scale = fit_surface(expansion, scale.values + stretches.mean(axis=0), hints[:0])
         centre = fit_surface(expansion, centre.values + sigma * shifts.mean(axis=0), hints)
 
-    # A fresh simulation also has the centre's error, which the fitted ones have lost.
-    leverage = min(centre.freedom / count / len(draws), 0.5)
-    standard = standardised().reshape(-1, size) * np.sqrt((1 + leverage) / (1 - leverage))
+    standard = standardised().reshape(-1, size) * np.sqrt(_inflation(centre, draws))
     return _joined(Continuous(fit_shapes(standard)), centre, scale)
 
 
@@ -112,14 +129,13 @@ def fit_counts(expansion: Expansion, draws: Array, guess: Array | None, hints: A
         mean = marginal.mean(root.values + guess)
         steps = (average - mean) / (2 * np.sqrt(np.maximum(mean, 0.1 * np.minimum(overall, 1))))
         root = fit_surface(expansion, root.values + steps, hints)
-    excess = _excess(draws, marginal.mean(root.values + guess), root.freedom / count / each)
+    excess = _excess(draws, marginal.mean(root.values + guess), _inflation(root, draws))
     return _joined(Counts(excess, marginal.least), root)
 
 
-def _excess(draws: Array, mean: Array, leverage: float) -> Array:
+def _excess(draws: Array, mean: Array, inflation: float) -> Array:
     """None, one for all the points, or each point's own: the simplest that the scatter allows."""
-    leverage = min(leverage, 0.5)
-    surplus = (draws - mean) ** 2 * (1 + leverage) / (1 - leverage) - draws
+    surplus = (draws - mean) ** 2 * inflation - draws
     own = np.zeros(mean.shape[1])
     for _ in range(3):
         weights = 1 / (1 + own.clip(0) * mean) ** 2
@@ -131,12 +147,19 @@ def _excess(draws: Array, mean: Array, leverage: float) -> Array:
     return own * (1 - 1 / (information * own**2).clip(1))
 
 
-def _winsorised(values: Array) -> Array:
+def _inflation(centre: Surface, draws: Array) -> float:
+    """Of the variance. A fresh simulation also has the centre's error, which these have lost."""
+    leverage = min(centre.freedom / draws[..., 0].size, 0.5)
+    return (1 + leverage) / (1 - leverage)
+
+
+def winsorised(values: Array) -> Array:
     return values.clip(*np.quantile(values, [0.005, 0.995], axis=(0, 1)))
 
 
-def _joined(marginal: Continuous | Counts, *surfaces: Surface) -> Fitted:
-    parts, values = (
-        np.hstack([getattr(s, name) for s in surfaces]) for name in ("parts", "values")
-    )
-    return Fitted(marginal, parts, values, sum(s.freedom * s.parts.shape[1] for s in surfaces))
+def _joined(marginal: Marginal, *surfaces: Surface) -> Fitted:
+    freedom = sum(surface.freedom * surface.parts.shape[1] for surface in surfaces)
+    return Fitted(marginal, np.hstack([surface.parts for surface in surfaces]), freedom)
+
+
+FITS = {Gaussian: fit_gaussian, Continuous: fit_continuous, Counts: fit_counts}

@@ -5,7 +5,6 @@ peaks. Points whose residuals look alike share one, which then costs almost no s
 """
 
 from dataclasses import dataclass
-from functools import cached_property
 
 import numpy as np
 from scipy import linalg, special, stats
@@ -32,44 +31,30 @@ class Shapes:
     log_densities: Array
     groups: Array
 
-    def __call__(self, residuals: Tensor) -> tuple[Tensor, Tensor]:
-        """The log-density, and the value with the same rank in a standard normal."""
-        return self._look_up(residuals, self.log_densities, self._normal_scores)
+    def log_prob(self, residuals: Tensor) -> Tensor:
+        return self._look_up(residuals, self.log_densities)[0]
 
-    def pulls(self, residuals: Array) -> tuple[Array, Array]:
+    def pulls(self, residuals: Array) -> list[Array]:
         """Each residual's own estimate of the error in the centre, and in the scale's logarithm.
 
         They are scores over their information, so an outlier pulls as little as it should.
         """
         slopes = -np.gradient(self.log_densities, _STEP, axis=1) / np.cosh(_POSITIONS)
         scores = np.array([slopes, slopes * _GRID - 1])
-        scores -= np.sum(scores * self._chances, axis=2, keepdims=True)
-        scores /= np.sum(scores**2 * self._chances, axis=2, keepdims=True)
+        chances = special.softmax(self.log_densities + _LOG_WIDTHS, axis=1)
+        scores -= np.sum(scores * chances, axis=2, keepdims=True)
+        scores /= np.sum(scores**2 * chances, axis=2, keepdims=True)
         return self._look_up(residuals, *scores)
 
-    @cached_property
-    def _chances(self) -> Array:
-        return special.softmax(self.log_densities + _LOG_WIDTHS, axis=1)
-
-    @cached_property
-    def _normal_scores(self) -> Array:
-        below, above = (
-            np.cumsum(self._chances[:, ::way], axis=1)[:, ::way] - self._chances / 2
-            for way in (1, -1)
-        )
-        return -special.ndtri(np.minimum(below, above).clip(1e-300)) * np.sign(below - above)
-
-    def _look_up(self, residuals: Tensor, first: Array, second: Array) -> tuple[Tensor, Tensor]:
+    def _look_up(self, residuals: Tensor, *tables: Array) -> list[Tensor]:
         xp = namespace_of(residuals)
         place = xp.clip((xp.arcsinh(residuals) + _REACH) / _STEP, 0.0, _CELLS - 1e-6)
         cell = xp.astype(place, np.int64)
         share, cell = place - xp.astype(cell, np.float64), cell + self.groups * (_CELLS + 1)
-
-        def read(table: Array) -> Tensor:
-            steps = np.diff(table.ravel(), append=0.0)
-            return xp.take(table.ravel(), cell, axis=0) + share * xp.take(steps, cell, axis=0)
-
-        return read(first), read(second)
+        return [
+            xp.take(flat, cell, axis=0) + share * xp.take(np.diff(flat), cell, axis=0)
+            for flat in map(np.ravel, tables)
+        ]
 
 
 def fit_shapes(residuals: Array) -> Shapes:

@@ -12,7 +12,8 @@ from scipy import fft
 
 from sbi_sampler.core.arrays import Array
 
-_FIRST_BAND = 6
+_FIRST_BAND, _WIDEST_TABLE = 6, 64
+_MOST_TRIED = 8  # features, to find the table's shape
 
 
 def shrunk(coefficients: Array, cuts: list[int], hints: Array) -> tuple[Array, float]:
@@ -20,11 +21,13 @@ def shrunk(coefficients: Array, cuts: list[int], hints: Array) -> tuple[Array, f
 
     `cuts` part the features. The rows of `hints` are patterns that the signal may be made of.
     """
-    size, waves = coefficients.shape[1], fft.dct(coefficients, norm="ortho")
+    size = coefficients.shape[1]
     bands = [_FIRST_BAND * 2**k for k in range(20) if _FIRST_BAND * 2**k < 0.75 * size]
-    fits = [_by_blocks(coefficients, cuts, [])]
-    smooth, freedom = _by_blocks(waves, cuts, bands)
-    fits.append((fft.idct(smooth, norm="ortho"), freedom))
+    waves, order = _sparsest_waves(coefficients)
+    flat = waves.reshape(len(waves), size)
+    flat[:, order], freedom = _by_blocks(flat[:, order], cuts, bands)
+    smooth = fft.idctn(flat.reshape(waves.shape), axes=(1, 2), norm="ortho").reshape(-1, size)
+    fits = [_by_blocks(coefficients, cuts, []), (smooth, freedom)]
     if len(hints):
         axes = np.linalg.qr(hints.T)[0]
         along = coefficients @ axes
@@ -33,6 +36,28 @@ def shrunk(coefficients: Array, cuts: list[int], hints: Array) -> tuple[Array, f
         fits.append((inside[0] @ axes.T + outside[0], inside[1] + outside[1]))
     # Stein's unbiased estimate of each one's squared error.
     return min(fits, key=lambda fit: np.sum((coefficients - fit[0]) ** 2) + 2 * fit[1])
+
+
+def _sparsest_waves(coefficients: Array) -> tuple[Array, Array]:
+    """Cosine transforms, and their order from the strongest.
+
+    A vector is often a flattened table, such as bins by angles, so each such shape is tried.
+    """
+    size, strongest = coefficients.shape[1], coefficients[:_MOST_TRIED]
+
+    def transformed(rows: Array, width: int) -> Array:
+        return fft.dctn(rows.reshape(len(rows), -1, width), axes=(1, 2), norm="ortho")
+
+    def log_power(width: int) -> Array:
+        return np.log1p(transformed(strongest, width) ** 2 / 4).sum(axis=0)
+
+    widths = [width for width in range(1, min(size // 2, _WIDEST_TABLE) + 1) if size % width == 0]
+    width = min(widths or [1], key=lambda width: log_power(width).sum())
+    if width == 1:
+        return transformed(coefficients, 1), np.arange(size)
+    power = log_power(width)
+    order = np.argsort(-np.outer(power.mean(axis=1), power.mean(axis=0)), axis=None)
+    return transformed(coefficients, width), order
 
 
 def _by_blocks(matrix: Array, row_cuts: list[int], column_cuts: list[int]) -> tuple[Array, float]:

@@ -19,6 +19,7 @@ from sbi_sampler.estimators.regression.kernel import Kernel, Tuner
 _MOST_CENTRES = {False: 800, True: 400}  # by whether the outputs are noisy
 _MOST_TUNING_POINTS = {False: 450, True: 600}
 _TUNING_OUTPUTS = {False: 8, True: 3}
+_TUNED_WITH_THESE = 20  # parameters. More need more of both, up to twice the points.
 _SIGNAL_TO_NOISE_GRID = np.exp(np.arange(-12.0, 30.0, 0.25))
 _LEAST_GROWTH = 1e-3
 _PREDICTION_CHUNK = 256  # keeps the kernel matrix in cache
@@ -103,8 +104,9 @@ def tuned_kernel(
 ) -> Kernel:
     initial = Kernel.initial(x, remoteness, noisy=noisy)
     rough = condition(start or initial, x, y, remoteness, noisy=noisy)
-    rows = representatives(remoteness, _MOST_TUNING_POINTS[noisy])
-    targets = y[rows] @ rough.nonlinear_axes[:, : _TUNING_OUTPUTS[noisy]]
+    growth = max(x.shape[1] / _TUNED_WITH_THESE, 1.0)
+    rows = representatives(remoteness, round(_MOST_TUNING_POINTS[noisy] * min(growth, 2.0)))
+    targets = y[rows] @ rough.nonlinear_axes[:, : round(_TUNING_OUTPUTS[noisy] * growth)]
     tuner, starts = Tuner(x[rows] - rough.origin, targets, remoteness[rows]), [start or initial]
     if len(rows) <= 300:  # cheap enough to guard against a poor local optimum
         starts.append(Kernel(initial.rates / tuner.widths, initial.nugget, 1e-6 / tuner.reach**2))

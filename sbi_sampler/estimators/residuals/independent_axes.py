@@ -17,7 +17,12 @@ def with_independent_axes(fit: LinearFit, x: Array, draws: Array) -> LinearFit:
     """The same Gaussian, turned so that each residual's skew and tails can be learned alone."""
     white = _residuals(fit, x, draws)
     white = white @ symmetric_power(second_moment(white), -0.5)
-    rotation = np.eye(white.shape[1])
+    return replace(fit, whitening=fit.whitening @ independent_axes(white))
+
+
+def independent_axes(white: Array) -> Array:
+    """A rotation, for rows with a unit covariance."""
+    white, rotation = white[:_MOST_ROWS], np.eye(white.shape[1])
     for _ in range(_ITERATIONS):
         y, step = white @ rotation, np.zeros_like(rotation)
         radius, soft = np.sqrt(1 + y * y), np.tanh(y)
@@ -27,7 +32,7 @@ def with_independent_axes(fit: LinearFit, x: Array, draws: Array) -> LinearFit:
             step += gradient * np.sum(gradient * rotation, axis=0)
         left, _, right = np.linalg.svd(step + 1e-9 * rotation)
         rotation = left @ right
-    return replace(fit, whitening=fit.whitening @ rotation)
+    return rotation
 
 
 def non_gaussian_axes(fit: LinearFit, x: Array, draws: Array) -> Array:

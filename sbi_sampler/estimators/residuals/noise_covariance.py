@@ -3,14 +3,15 @@
 from contextlib import suppress
 
 import numpy as np
-from scipy import linalg, special
+from scipy import linalg
 
 from sbi_sampler.core.arrays import Array
-from sbi_sampler.core.linalg import ledoit_wolf, second_moment
+from sbi_sampler.core.linalg import ledoit_wolf, second_moment, symmetric_power
 
-_FOLDS = 10
+_FOLDS = 5
+_ROWS_A_PATTERN, _STANDING_OUT = 40, 1.2
+_MOST_PREDICTORS, _LEAST_CHI2 = 24, 4.0
 _LONGEST_FOR_SPARSE = 1000
-_PRIOR_VARIANCES = np.r_[0.0, 2.0 ** np.arange(-3, 15)]
 
 
 def estimate_noise(residuals: Array, *, quick: bool = False) -> tuple[Array, Array]:
@@ -23,12 +24,33 @@ def estimate_noise(residuals: Array, *, quick: bool = False) -> tuple[Array, Arr
     scale = np.where(scale > 0, scale, 1.0)
     standard = residuals / scale
     estimates = [_shrunk_to_diagonal(standard)]
-    if not quick and len(scale) <= min(_LONGEST_FOR_SPARSE, len(standard) // 2):
+    if not quick and len(scale) <= _LONGEST_FOR_SPARSE and len(standard) >= 50:
         # It fails for points that repeat others, or an inverse that is not sparse.
         with suppress(linalg.LinAlgError):
             estimates.append(_with_sparse_inverse(standard))
     _, correlation, unseen = min(estimates, key=lambda estimate: estimate[0])
     return correlation * scale * scale[:, None], unseen * scale
+
+
+def whitening_for(residuals: Array, patterns: Array, *, is_sparse: bool) -> Array:
+    """Columns that whiten `residuals`, with most care along the `patterns` of the signal.
+
+    A plain estimate has the noise of every point in each pattern. Here the start is independent
+    points or, if it `is_sparse`, few links between them. The patterns' own covariance is then
+    measured in full, and so is any other that stands far out.
+    """
+    (count, size), sample = residuals.shape, second_moment(residuals)
+    whitening = sparse_whitening(sample, count) if is_sparse else np.diag(np.diag(sample) ** -0.5)
+    axes = np.linalg.qr((patterns[: count // _ROWS_A_PATTERN] @ whitening).T)[0]
+    ratio, white = size / count, whitening.T @ sample @ whitening
+    rest = np.eye(size) - axes @ axes.T
+    values, others = np.linalg.eigh(rest @ white @ rest)
+    axes = np.c_[axes, others[:, values > _STANDING_OUT * (1 + np.sqrt(ratio)) ** 2]]
+    within = axes.T @ white @ axes
+    level = (np.trace(white) - np.trace(within)) / max(size - len(within), 1)
+    scale = max(level, 1e-12) ** -0.5 if len(within) < size else 1.0
+    change = symmetric_power(within, -0.5) - scale * np.eye(len(within)) if len(within) else within
+    return whitening @ (scale * np.eye(size) + axes @ change @ axes.T)
 
 
 def _shrunk_to_diagonal(rows: Array) -> tuple[float, Array, Array]:
@@ -46,35 +68,36 @@ def _with_sparse_inverse(rows: Array) -> tuple[float, Array, Array]:
     total, weighted, loss = rows.T @ rows, np.empty_like(rows), 0.0
     for fold in np.array_split(np.arange(len(rows)), _FOLDS):
         held, count = rows[fold], len(rows) - len(fold)
-        precision = _sparse_inverse((total - held.T @ held) / count, count)
-        weighted[fold] = held @ precision
-        log_determinant = 2 * np.log(np.diag(linalg.cholesky(precision))).sum()
-        loss += float(np.vdot(weighted[fold], held)) - len(fold) * log_determinant
-    precision = _sparse_inverse(second_moment(rows), len(rows))
-    correlation, loss = _inverse(precision), loss / len(rows)
-    training_loss = np.vdot(precision, total) / len(rows) - np.linalg.slogdet(precision)[1]
-    # Half the gap to the training loss is the cost of having few rows, and a fold has fewer still.
-    loss -= (loss - training_loss) / 2 / _FOLDS
-    return float(loss), correlation, weighted @ correlation
+        whitening = sparse_whitening((total - held.T @ held) / count, count)
+        weighted[fold] = held @ whitening @ whitening.T
+        loss += float(np.vdot(weighted[fold], held))
+        loss -= 2 * len(fold) * np.log(np.diag(whitening)).sum()
+    colouring = linalg.inv(sparse_whitening(total / len(rows), len(rows)))
+    correlation = colouring.T @ colouring
+    return loss / len(rows), correlation, weighted @ correlation
 
 
-def _sparse_inverse(sample: Array, count: int) -> Array:
-    """Shrink each partial correlation by empirical Bayes: most pairs of points have none."""
-    freedom = count - len(sample) - 1
-    precision = _inverse(sample) * freedom / count
-    errors = np.sqrt(np.outer(np.diag(precision), np.diag(precision)) / freedom)
-    sigmas = np.abs(precision / errors)
-    counts, edges = np.histogram(sigmas[np.triu_indices(len(sample), 1)].clip(max=60), 600, (0, 60))
-    grid, spread = (edges[1:] + edges[:-1]) / 2, 1 + _PRIOR_VARIANCES
-    log_likelihoods = -(grid[:, None] ** 2 / spread + np.log(spread)) / 2
-    shares = np.ones(len(spread))
-    for _ in range(50):
-        memberships = special.softmax(log_likelihoods + np.log(shares + 1e-12), axis=1)
-        shares = counts @ memberships
-    kept = np.interp(sigmas, grid, memberships @ (_PRIOR_VARIANCES / spread), right=1.0)
-    np.fill_diagonal(kept, 1.0)
-    return precision * kept
+def sparse_whitening(sample: Array, count: int) -> Array:
+    """Upper triangular. Each point is regressed on the few earlier ones that predict it.
 
-
-def _inverse(matrix: Array) -> Array:
-    return linalg.cho_solve(linalg.cho_factor(matrix), np.eye(len(matrix)))
+    `sample` is the second moment of `count` rows.
+    """
+    whitening = np.zeros_like(sample)
+    for point in range(len(sample)):
+        # What is left of each earlier point, and of this one, after those chosen so far.
+        cross, own = sample[point, : point + 1].copy(), np.diag(sample)[: point + 1].copy()
+        chosen, taken = list[int](), np.empty((0, point + 1))
+        while len(chosen) < min(point, _MOST_PREDICTORS, count // 10):
+            gains = cross[:-1] ** 2 / own[:-1].clip(1e-10 * np.diag(sample)[:point])
+            best = int(np.argmax(gains))
+            is_beside = best >= point - len(chosen) - 1  # a neighbour needs less proof
+            if count * gains[best] <= (_LEAST_CHI2 + 2 * np.log(point) * (not is_beside)) * own[-1]:
+                break
+            column = (sample[best, : point + 1] - taken[:, best] @ taken) / np.sqrt(own[best])
+            cross, own = cross - column[-1] * column, own - column**2
+            chosen, taken = [*chosen, best], np.vstack([taken, column])
+        whitening[chosen, point] = -np.linalg.solve(taken[:, chosen], taken[:, -1])
+        whitening[point, point] = 1.0
+        variance = max(own[-1], 1e-10 * sample[point, point]) * count / (count - 2 * len(chosen))
+        whitening[:, point] /= np.sqrt(variance)
+    return whitening

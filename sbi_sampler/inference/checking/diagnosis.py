@@ -16,6 +16,7 @@ from sbi_sampler.checks.goodness_of_fit import GoodnessOfFit
 from sbi_sampler.core.arrays import Array
 from sbi_sampler.inference.checking.calibration import OBSERVATIONS, calibrate
 from sbi_sampler.inference.checking.fit import declared_fit, simulated_fit
+from sbi_sampler.inference.checking.information import kept_information
 from sbi_sampler.inference.estimate import Estimate
 from sbi_sampler.inference.posterior import Diagnostics, Round
 from sbi_sampler.simulation.problem import Problem, ScalarLikelihood
@@ -62,6 +63,7 @@ def diagnose(
         calibrated.check(names) if calibrated else Check(calibration.NAME, None, why_not),
         _fit_check(problem, run, fit),
         last,
+        *kept_information(problem, run.tested, run.data, run.fresh),
     )
     return Diagnostics(checks, calibrated, fit, exact, disagreement)
 

@@ -78,17 +78,18 @@ class Summariser:
 
     def __init__(self, problem: Problem, *, is_fixed: bool, scores_only: bool = False) -> None:
         self._problem, self._noise, self._is_fixed = problem, problem.simulated, is_fixed
-        self._scores_only = scores_only or is_fixed or bool(problem.compression.keep)
+        self.scores_only = scores_only or is_fixed or bool(problem.compression.keep)
         is_long = len(problem.observation) > max(_LONGEST_UNCOMPRESSED, len(problem.prior))
-        is_wanted = is_long or (self._scores_only and self._noise.with_theory)
-        self._compresses = is_wanted and not problem.compression.is_done
+        is_wanted = is_long or (self.scores_only and self._noise.with_theory)
+        self.compresses = is_wanted and not problem.compression.is_done
         self._differentiates = (
-            self._compresses
+            self.compresses
             and problem.can_simulate
             and (scores_only or is_fixed or not self._noise.with_theory)
         )
         self.reserve = (evaluations_needed(problem.prior) + 2) * self._differentiates
         self.derivatives: Derivatives | None = None
+        self.jacobians: list[Array] = []
         self.holds_its_point = False
 
     def plan(
@@ -104,7 +105,7 @@ class Summariser:
         if round_number == 0 and not (
             self._noise.with_theory or (yield from _seed_fixes_noise(campaign, point))
         ):
-            log.info("The simulator ignores its seed, so derivatives come from a mean model.")
+            log.info("Runs with one seed do not give derivatives here, so a mean model does.")
             self._differentiates = False
             return
         try:
@@ -115,13 +116,14 @@ class Summariser:
             log.warning(f"Keeping the earlier compression. {error}")
             return
         self.derivatives = found or self.derivatives
+        self.jacobians += [found.jacobian] if found else []
 
     def __call__(
         self, data: Simulations, focus: Focus | None, memory: SummaryMemory | None
     ) -> Summaries:
         problem, far = self._problem, remoteness(focus, data.theta)
         is_white = bool(problem.declared)
-        if not self._compresses:
+        if not self.compresses:
             linear = self._whole_vector(data)
             known = self._theory_model(data, linear, far)
             return Summaries(linear, linear, data, linear(data.draws), is_white, known)
@@ -148,7 +150,7 @@ class Summariser:
             slope = (data.theta[near] - point) @ compression.jacobian
             centred = replace(compression, mean=np.mean(draws[near, 0] - slope, axis=0))
             known = centred.linear_prediction(linear)
-        discarded = None if self._scores_only else Discarded.by(linear, noise)
+        discarded = None if self.scores_only else Discarded.by(linear, noise)
         memory = SummaryMemory(point, model)
         return Summaries(
             linear, linear, data, linear(draws), is_white, known, discarded, compression, memory
@@ -158,7 +160,7 @@ class Summariser:
         self, compression: ScoreCompression, data: Simulations, far: Array
     ) -> LinearSummary:
         problem, noise = self._problem, compression.noise
-        if self._scores_only or not data.theory.size:
+        if self.scores_only or not data.theory.size:
             choices = problem.compression
             return compression.summary("moped", choices.keep, choices.nuisance)
         scores = compression.directions()
@@ -210,4 +212,6 @@ def _seed_fixes_noise(campaign: Campaign, point: Array) -> Plan[bool]:
     )
     if first.draws is None or second.draws is None:
         return False
-    return np.allclose(first.draws[0], second.draws[0], rtol=1e-8, atol=0)
+    vector = first.draws[0]
+    has_counts = np.mean((vector % 1 == 0) & (np.abs(vector) < 1e9)) > 0.1  # they only jump
+    return not has_counts and np.allclose(vector, second.draws[0], rtol=1e-8, atol=0)

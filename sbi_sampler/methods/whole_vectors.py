@@ -1,0 +1,100 @@
+"""Pointwise likelihoods of a run's own simulations, and of a cheap simulator's that guide it."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from sbi_sampler.core.arrays import Array
+from sbi_sampler.estimators.densities.density import Likelihood
+from sbi_sampler.estimators.pointwise.density import PointwiseDensity
+from sbi_sampler.estimators.pointwise.fitting import NoisyVectors, PointwiseFitter
+from sbi_sampler.estimators.pointwise.frames import Frame
+from sbi_sampler.estimators.regression.kernel import Kernel
+from sbi_sampler.estimators.regression.vector_model import principal_directions
+from sbi_sampler.methods.contest import Contest, HeldOut
+from sbi_sampler.methods.learner import Learned
+from sbi_sampler.simulation.design import latin_hypercube
+from sbi_sampler.simulation.problem import Problem
+from sbi_sampler.simulation.table import Simulations
+
+LONGEST_WHOLE = 2000  # points
+_REACH = 8.0  # in ln L for each parameter. Wide points measure slopes well, but far ones bend them.
+_MOST_NUMBERS = 2_000_000
+_GUIDED_SHARE, _TESTING_SHARE = 0.75, 0.25
+
+
+def fitter_for(
+    problem: Problem,
+    data: Simulations,
+    remoteness: Array,
+    jacobians: Sequence[Array] = (),
+    start: Kernel | None = None,
+) -> PointwiseFitter:
+    """The rows of the `jacobians`, and any noise-free vectors, show how the vector moves."""
+    count, size = len(problem.prior), len(problem.observation)
+    rows = np.flatnonzero(remoteness <= max(np.median(remoteness), _REACH * (count + 4)))
+    rows = rows[-max(_MOST_NUMBERS // size, 20 * count) :]
+    near, far = data.take(rows), remoteness[rows]
+    draws = near.draws[:, : max(_MOST_NUMBERS // size // len(near), 1)].transpose(1, 0, 2)
+    hints = [np.empty((0, size)), *reversed(jacobians)]
+    if near.theory.size:
+        sigma = (draws - near.theory).std(axis=(0, 1)).clip(1e-300)
+        hints.append(principal_directions(near.theory / sigma, far, count, least=0.01)[1] * sigma)
+    vectors = NoisyVectors(near.theta, draws, far, np.vstack(hints)[: size // 2])
+    return PointwiseFitter(problem.prior, vectors, start)
+
+
+def as_learned(form: Likelihood, observation: Array, is_short: bool) -> Learned:
+    """Only a short vector's density is known well enough to be compared between runs."""
+    frame, density = form.summary, form.density
+    assert isinstance(frame, Frame) and isinstance(density, PointwiseDensity)
+    is_of_data = is_short and len(frame.columns) == len(observation)
+    return Learned(
+        replace(form, offset=frame.log_jacobian(observation)),
+        normalised_for="data" if is_of_data else "summaries",
+        log_error=float(np.sqrt(density.model_variance)),
+    )
+
+
+@dataclass(frozen=True)
+class CheapGuide:
+    """The `forms` that suit a cheap simulator best, and points `near` its posterior."""
+
+    problem: Problem
+    forms: dict[str, Likelihood]
+    near: Array
+
+    @classmethod
+    def of(cls, problem: Problem) -> CheapGuide:
+        assert problem.cheap
+        (data, far), observation = problem.cheap, problem.observation
+        is_tested = np.arange(len(data)) % round(1 / _TESTING_SHARE) == 0
+        trial = fitter_for(problem, data.take(~is_tested), far[~is_tested])
+        forms = trial.forms(observation)
+        names = list(forms)[:1]
+        is_tested &= far <= np.quantile(far, 0.7)
+        if held_out := HeldOut.of(data.take(is_tested), far[is_tested]):
+            errors = {
+                n: as_learned(form, observation, False).log_error for n, form in forms.items()
+            }
+            names = [Contest(forms, held_out, problem.prior).winner(errors) or names[0]]
+        forms = fitter_for(problem, data, far, start=trial.kernel).forms(observation)
+        near = data.theta[(far <= np.quantile(far, 0.7)) & problem.prior.contains(data.theta)]
+        return cls(
+            problem,
+            {name: forms.get(name) or trial.forms(observation)[name] for name in names},
+            near,
+        )
+
+    def points(self, size: int, rng: np.random.Generator) -> Array:
+        """Some still span the prior, in case the cheap simulator misleads."""
+        guided = rng.permutation(self.near)[: int(_GUIDED_SHARE * size)]
+        spread = latin_hypercube(self.problem.prior, size - len(guided), rng)
+        return rng.permutation(np.vstack([guided, spread]))
+
+    def corrected(self, fitter: PointwiseFitter, observation: Array) -> dict[str, Likelihood]:
+        return {
+            f"the cheap run's {name}, corrected": fitter.corrected(form, observation)
+            for name, form in self.forms.items()
+        }
