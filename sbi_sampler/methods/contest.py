@@ -5,6 +5,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 
 import numpy as np
+from scipy import stats
 
 from sbi_sampler.core.arrays import Array
 from sbi_sampler.core.priors import Prior
@@ -17,6 +18,7 @@ log = logging.getLogger(__name__)
 _LEAST_SIMULATIONS, _MOST_ROWS = 16, 1500
 _NEAREST_SHARE = 0.85
 _TIE = 1.5  # standard errors
+_FAR_BEHIND = 0.1  # nats
 _MOST_LOST, _MOST_OVERCONFIDENCE = 0.08, 0.2
 
 
@@ -60,8 +62,14 @@ class Contest:
             return None
         best = min(losses.values(), key=np.mean)
         gaps = {name: values - best for name, values in losses.items()}
-        tied = [n for n, gap in gaps.items() if gap.mean() <= _TIE * gap.std() / np.sqrt(len(gap))]
+        tied = [n for n, gap in gaps.items() if gap.mean() <= _TIE * stats.sem(gap)]
         return min(tied, key=errors.__getitem__)
+
+    def outclassed(self) -> set[str]:
+        """The entries that are far behind the best, and well beyond chance."""
+        best = min((each.losses for each in self._line_ups.values()), key=np.mean)
+        gaps = {name: each.losses - best for name, each in self._line_ups.items()}
+        return {n for n, gap in gaps.items() if gap.mean() > _FAR_BEHIND + 3 * stats.sem(gap)}
 
     def is_sound(self, name: str) -> bool:
         """Whether it is as sure as it should be, and has found what the vectors hold."""

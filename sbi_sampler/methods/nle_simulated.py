@@ -5,7 +5,7 @@ held-out simulations find fault with the best of those, it is also compressed, a
 summaries' scatter about their mean. Whichever predicts held-out parameters best is used.
 """
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 
@@ -34,11 +34,15 @@ _LOYALTY = 0.7  # of the last choice's error, since every change moves the poste
 
 @dataclass(frozen=True)
 class _Memory:
-    """Last round's `entries`, the one `chosen`, and the simulations that they have `seen`."""
+    """Last round's `entries`, the one `chosen`, and the simulations that they have `seen`.
+
+    Forms that were `dropped` are not fitted again.
+    """
 
     entries: Mapping[str, Likelihood] = field(default_factory=dict)
     chosen: str = ""
     seen: Array = field(default_factory=lambda: np.empty(0))
+    dropped: Sequence[str] = ()
     whole_kernel: Kernel | None = None
     summaries: SummaryMemory | None = None
     kernel: Kernel | None = None
@@ -47,8 +51,10 @@ class _Memory:
 class SimulatedLearner(Learner):
     def fit(self, data: Simulations, focus: Focus | None, rng: np.random.Generator) -> Learned:
         memory = focus.memory if focus else self._first_memory(data)
+        contest, is_judged = self._contest(data, focus, memory), len(memory.seen) >= _LEAST_JUDGED
+        if contest and is_judged:
+            memory = replace(memory, dropped=(*memory.dropped, *sorted(contest.outclassed())))
         entries, kernel = self._whole_vector_entries(data, focus, memory)
-        contest = self._contest(data, focus, memory) if entries else None
 
         def winner() -> str:
             errors = {name: entry.log_error for name, entry in entries.items()}
@@ -56,7 +62,6 @@ class SimulatedLearner(Learner):
             return (contest and contest.winner(errors)) or next(iter(entries))
 
         chosen = winner() if entries else COMPRESSED
-        is_judged = len(memory.seen) >= _LEAST_JUDGED
         is_faulty = is_judged and contest and chosen in contest and not contest.is_sound(chosen)
         if self._always_compresses or not entries or is_faulty:
             entries[COMPRESSED] = compressed = self._compressed(data, focus, memory, rng)
@@ -105,7 +110,7 @@ class SimulatedLearner(Learner):
             return {}, None
         far = remoteness(focus, data.theta)
         fitter = fitter_for(problem, data, far, summariser.jacobians, memory.whole_kernel)
-        forms = fitter.forms(problem.observation)
+        forms = fitter.forms(problem.observation, memory.dropped)
         if self._guide:
             forms |= self._guide.corrected(fitter, problem.observation)
         is_short = not summariser.compresses
@@ -114,7 +119,8 @@ class SimulatedLearner(Learner):
 
     def _contest(self, data: Simulations, focus: Focus | None, memory: _Memory) -> Contest | None:
         fresh = data.take(data.is_random & ~np.isin(data.indices, memory.seen))
-        held_out = HeldOut.of(fresh, remoteness(focus, fresh.theta)) if memory.entries else None
+        has_rivals = any(name != COMPRESSED for name in memory.entries)
+        held_out = HeldOut.of(fresh, remoteness(focus, fresh.theta)) if has_rivals else None
         return Contest(memory.entries, held_out, self.problem.prior) if held_out else None
 
     def _compressed(

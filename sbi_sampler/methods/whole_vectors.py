@@ -21,7 +21,8 @@ from sbi_sampler.simulation.table import Simulations
 LONGEST_WHOLE = 2000  # points
 _REACH = 8.0  # in ln L for each parameter. Wide points measure slopes well, but far ones bend them.
 _MOST_NUMBERS = 2_000_000
-_GUIDED_SHARE, _TESTING_SHARE = 0.75, 0.25
+_GUIDED_SHARE, _NEAR_SHARE = 0.75, 0.7
+_MOST_TRIED = 1200  # of a cheap run's simulations, to choose its form
 
 
 def fitter_for(
@@ -69,23 +70,18 @@ class CheapGuide:
     def of(cls, problem: Problem) -> CheapGuide:
         assert problem.cheap
         (data, far), observation = problem.cheap, problem.observation
-        is_tested = np.arange(len(data)) % round(1 / _TESTING_SHARE) == 0
-        trial = fitter_for(problem, data.take(~is_tested), far[~is_tested])
+        near = np.flatnonzero(far <= np.quantile(far, _NEAR_SHARE))
+        tested, tried = near[::3][:_MOST_TRIED], np.setdiff1d(near, near[::3])[-_MOST_TRIED:]
+        trial = fitter_for(problem, data.take(tried), far[tried])
         forms = trial.forms(observation)
-        names = list(forms)[:1]
-        is_tested &= far <= np.quantile(far, 0.7)
-        if held_out := HeldOut.of(data.take(is_tested), far[is_tested]):
+        if held_out := HeldOut.of(data.take(tested), far[tested]):
             errors = {
                 n: as_learned(form, observation, False).log_error for n, form in forms.items()
             }
-            names = [Contest(forms, held_out, problem.prior).winner(errors) or names[0]]
-        forms = fitter_for(problem, data, far, start=trial.kernel).forms(observation)
-        near = data.theta[(far <= np.quantile(far, 0.7)) & problem.prior.contains(data.theta)]
-        return cls(
-            problem,
-            {name: forms.get(name) or trial.forms(observation)[name] for name in names},
-            near,
-        )
+            best = Contest(forms, held_out, problem.prior).winner(errors)
+            whole = fitter_for(problem, data, far, start=trial.kernel)
+            forms = whole.forms(observation, {*forms} - {best}) or forms
+        return cls(problem, forms, data.theta[near])
 
     def points(self, size: int, rng: np.random.Generator) -> Array:
         """Some still span the prior, in case the cheap simulator misleads."""

@@ -18,7 +18,7 @@ from sbi_sampler.sampling.tempering import KEPT_FRACTION, effective_size, next_b
 log = logging.getLogger(__name__)
 
 _MOST_STAGES = 5000  # a posterior far out in its prior takes a few for each sigma
-_SWEEPS = 20  # at a stage that is only passed through
+_PASSING_SWEEPS, _FINAL_SWEEPS = 10, 60
 _LEAST_CARRIED = 0.25  # of the effective size
 
 
@@ -57,9 +57,8 @@ def cool(
         log_z = population.log_z + special.logsumexp(gains) - np.log(len(gains))
         chosen = population.take(resample(special.softmax(gains), len(gains), rng.random()))
         chosen = replace(chosen, beta=following, log_z=log_z)
-        population = _mix(
-            target, chosen, rng, memory=0.25, most_sweeps=_SWEEPS * (1 + 2 * (following >= beta))
-        )[0]
+        sweeps = _FINAL_SWEEPS if following >= beta else _PASSING_SWEEPS
+        population = _mix(target, chosen, rng, memory=0.25, most_sweeps=sweeps)[0]
     raise SbiError("The learned likelihood is too sharp to sample.")
 
 
@@ -73,7 +72,7 @@ def carried_over(
         return None
     log_z = population.log_z + special.logsumexp(gains) - np.log(len(gains))
     chosen = replace(now.take(resample(weights, len(gains), rng.random())), log_z=log_z)
-    return _mix(target, chosen, rng, memory=0.25, most_sweeps=3 * _SWEEPS)[0]
+    return _mix(target, chosen, rng, memory=0.25, most_sweeps=_FINAL_SWEEPS)[0]
 
 
 def independent_draws(

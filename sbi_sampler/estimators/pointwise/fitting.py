@@ -4,7 +4,7 @@ None needs summaries, so none loses anything to compression. Each is right only 
 own form, which held-out simulations must show.
 """
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Collection, Iterator
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -62,9 +62,10 @@ class PointwiseFitter:
         most = int(np.clip(len(self._x) // _ROWS_A_FEATURE - len(prior), 1, _MOST_CENTRES))
         self._expansion = Expansion.about(self.kernel, self._x, data.remoteness, most)
 
-    def forms(self, observation: Array) -> dict[str, Likelihood]:
+    def forms(self, observation: Array, leave_out: Collection[str] = ()) -> dict[str, Likelihood]:
         """By name, with the most forgiving first."""
-        return {name: self._fit(frame, fit, observation) for name, frame, fit in self._forms()}
+        wanted = (form for form in self._forms() if form[0] not in leave_out)
+        return {name: self._fit(frame, fit, observation) for name, frame, fit in wanted}
 
     def corrected(self, guess: Likelihood, observation: Array) -> Likelihood:
         """Another simulator's form, with only what differs learned from this one."""

@@ -10,7 +10,7 @@ from sbi_sampler.estimators.pointwise.shapes import Shapes, fit_shapes
 from sbi_sampler.estimators.pointwise.surfaces import Surface, fit_surface
 from sbi_sampler.estimators.regression.gaussian_process import Expansion
 
-_STEPS = 4
+_STEPS = 3
 _LEAST_COUNT = 0.2  # expected in all the simulations, where none was seen
 _MOST_LOG_SCALE = 30.0
 
@@ -125,7 +125,7 @@ def fit_counts(expansion: Expansion, draws: Array, guess: Array | None, hints: A
     overall = average.mean(axis=0) + marginal.least
     hints = hints / np.sqrt(overall)
     root = fit_surface(expansion, np.sqrt(average + np.minimum(overall, 0.25)) - guess, hints)
-    for _ in range(_STEPS + 1):
+    for _ in range(_STEPS + 2):
         mean = marginal.mean(root.values + guess)
         steps = (average - mean) / (2 * np.sqrt(np.maximum(mean, 0.1 * np.minimum(overall, 1))))
         root = fit_surface(expansion, root.values + steps, hints)
