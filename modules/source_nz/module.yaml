@@ -9,10 +9,12 @@ rules: Cite the KiDS-1000 papers if you use the release files.
 cite: []
 assumptions:
 - A histogram is taken at its midpoints, with n = 0 at z = 0
-explanation: Reads the NZ_<sample> extension of a 2pt FITS file, or builds the smooth KiDS-like distributions.
+explanation: Reads the NZ_<sample> extension of a 2pt FITS file, the tracers of a SACC file or columns
+  of text, or builds the smooth KiDS-like distributions.
 params:
   nz_file:
-    meaning: A 2pt FITS file, kids1000 for the release, or kids_like for the mock survey
+    meaning: A 2pt FITS or SACC file, one or more text files, kids1000 for the release, or kids_like
+      for the mock survey
     type: str
     default: null
   sample:

@@ -11,10 +11,10 @@ assumptions:
 - The covariance is fixed, and its lower triangle is used
 - Bins are averaged with weight theta
 explanation: Applies scale cuts, and takes the theory at each point's angle or averaged over its bin.
-  The vector is xi+ and then xi-, each in the file's order. It writes no likelihood.
+  The vector is xi+ and then xi-, each sorted by pair of bins and then by angle. It writes no likelihood.
 params:
   data_file:
-    meaning: A 2pt FITS file, kids1000 for the release, or kids_like for the mock survey
+    meaning: A 2pt FITS or SACC file, kids1000 for the release, or kids_like for the mock survey
     type: str
     default: null
   name:

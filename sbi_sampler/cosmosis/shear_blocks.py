@@ -1,21 +1,26 @@
 """How the theory modules talk to CosmoSIS: strict parameters, and CSL's sections."""
 
 from collections.abc import Collection, Iterable
+from dataclasses import replace
 from difflib import get_close_matches
 from fnmatch import fnmatchcase
 from pathlib import Path
 from typing import Any
 
 import numpy as np
-from cosmosis.datablock import DataBlock
+from cosmosis.datablock import DataBlock, option_section
+from cosmosis.runtime import logs
 from cosmosis.runtime.pipeline import LikelihoodPipeline
 
 from sbi_sampler.core.arrays import Array
+from sbi_sampler.core.covariance import checked_covariance
 from sbi_sampler.core.errors import SbiError
 from sbi_sampler.core.options import NEAR_MISS, suggestion
-from sbi_sampler.cosmosis.module_options import module_label
+from sbi_sampler.cosmosis.module_options import module_label, names_in, read_options
 from sbi_sampler.theory.power_grid import PowerGrid
 from sbi_sampler.theory.redshift_distribution import RedshiftDistribution
+from sbi_sampler.theory.scale_cuts import points_within
+from sbi_sampler.theory.twopoint_layout import Measurement, check_bins, keep_points
 
 COSMOLOGY = "cosmological_parameters"
 HALO = "halo_model_parameters"
@@ -173,3 +178,43 @@ def write_pairs(
 def write_values(block: DataBlock, section: str, values: dict[str, Any]) -> None:
     for name, value in values.items():
         block[section, name] = value
+
+
+def read_options_and_cuts(
+    options: DataBlock, cut: str, **defaults: Any
+) -> tuple[dict[str, Any], dict[str, Array]]:
+    """A module's options, and apart from them the ranges `<cut>` and `<cut>_<i>_<j>`."""
+    cuts = [cut, *(n for n in names_in(options, option_section) if n.startswith(f"{cut}_"))]
+    chosen = read_options(options, **defaults, **dict.fromkeys(cuts, ("low", "high")))
+    ranges = {name: kept for name in cuts if (kept := chosen.pop(name)) is not None}
+    if ranges and not chosen["data_file"]:
+        raise SbiError(f"{module_label()} has {min(ranges)}, but no data_file to cut.")
+    return chosen, ranges
+
+
+def usable_points(
+    whole: Measurement, cut: str, ranges: dict[str, Array], source: str
+) -> Measurement:
+    """What the cuts leave. It is checked after them, as they may be there to remove bad points."""
+    kept = keep_points(whole, points_within(whole.layout, ranges, [cut]))
+    if kept.data is not None and not np.isfinite(kept.data).all():
+        raise SbiError(f"The data in {source} hold NaN or infinite values.")
+    if follows_only_our_modules() and (bins := source_bins()):
+        check_bins(kept.layout, max(bins.values()))
+    return replace(kept, covariance=checked_covariance(kept.covariance, source))
+
+
+def of_each_point(measurement: Measurement, values: Array, modes: Array) -> Array:
+    """`values[i, j, mode]` for each point's pair of bins and its entry in `modes`."""
+    check_bins(measurement.layout, len(values))
+    return values[measurement.layout.bin1, measurement.layout.bin2, modes]
+
+
+def write_vector(block: DataBlock, name: str, measurement: Measurement, theory: Array) -> int:
+    """The keys that `gaussian_like` reads. It returns the module's status."""
+    if not np.isfinite(theory).all():
+        logs.warning("The theory vector is not finite at this point.")
+        return 1
+    vectors = {"theory": theory, "covariance": measurement.covariance, "data": measurement.data}
+    write_values(block, "data_vector", {f"{name}_{role}": v for role, v in vectors.items()})
+    return 0

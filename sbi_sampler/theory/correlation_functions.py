@@ -5,6 +5,7 @@ from functools import lru_cache
 import numpy as np
 from scipy.fft import fht
 from scipy.interpolate import CubicSpline
+from scipy.special import j1, jv
 
 from sbi_sampler.core.arrays import Array
 
@@ -34,6 +35,11 @@ def correlation_functions(ell: Array, spectra: Array) -> Array:
         which is in radians and spans 0.05 to 1,200 arcminutes.
     """
     return np.array([spectra @ _hankel_matrix(tuple(ell), order) for order in BESSEL_ORDERS])
+
+
+def bessel_integrals(x: Array) -> Array:
+    """The indefinite integrals of x J0(x) and of x J4(x), along a new first axis."""
+    return np.array([x * j1(x), (x - 8 / x) * j1(x) - 8 * jv(2, x)])
 
 
 @lru_cache(maxsize=8)

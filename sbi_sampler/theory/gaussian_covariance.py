@@ -2,10 +2,9 @@
 
 import numpy as np
 from scipy.interpolate import CubicSpline
-from scipy.special import j1, jv
 
 from sbi_sampler.core.arrays import Array
-from sbi_sampler.theory.correlation_functions import ARCMIN
+from sbi_sampler.theory.correlation_functions import ARCMIN, bessel_integrals
 
 _MULTIPOLES = np.geomspace(1, 2e5, 6000)
 
@@ -46,5 +45,4 @@ def gaussian_covariance(
 def _annulus_filters(theta: Array) -> Array:
     """J0 and then J4 of ell theta, averaged over each annulus."""
     x = theta[:, None] * _MULTIPOLES
-    integrals = np.array([x * j1(x), (x - 8 / x) * j1(x) - 8 * jv(2, x)])
-    return np.concatenate(2 * np.diff(integrals, axis=1) / np.diff(x**2, axis=0))
+    return np.concatenate(2 * np.diff(bessel_integrals(x), axis=1) / np.diff(x**2, axis=0))

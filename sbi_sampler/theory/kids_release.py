@@ -30,12 +30,25 @@ XIPM = ReleaseFile(
     f"xipm_{_CATALOGUE}.fits",
     "466d1d761fedac02e53b5468cdbab20f622c2f04b830085cccdae5b629ebe66c",
 )
+COSEBIS = ReleaseFile(
+    "fits_iterative_covariance",
+    f"cosebis_{_CATALOGUE}.fits",
+    "a10bfb74664ff484aec4287e2e915d32cf2380a746e55e6bcf869361c80179c9",
+)
+BAND_POWERS = ReleaseFile(
+    "fits_iterative_covariance",
+    f"bp_{_CATALOGUE}.fits",
+    "e6d60d3b93bcb30a2f850c90651527dcee32a3a2e7f6e4bbe21b18b1cb7ed2b7",
+)
 SHIFT_COVARIANCE = ReleaseFile(
     "nofz",
     "SOM_cov_multiplied.asc",
     "7a0a36040e065f43131f4a208fbda8f8290868eb9867bd2704a86b00f1cad5f1",
 )
-FILES = (XIPM, SHIFT_COVARIANCE)
+FILES = (XIPM, COSEBIS, BAND_POWERS, SHIFT_COVARIANCE)
+
+# How the COSEBIs and band powers were measured, which their files do not say.
+MEASURED_WITH = {"theta_min": 0.5, "theta_max": 300.0, "delta_x": 0.5}
 
 
 def data_folder() -> Path:

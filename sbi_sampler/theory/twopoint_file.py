@@ -1,7 +1,7 @@
-"""Reading redshift distributions, xi+/- and their covariance from a 2pt FITS file."""
+"""Reading redshift distributions, shear statistics and their covariance from a 2pt FITS file."""
 
 import warnings
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from itertools import pairwise
 from pathlib import Path
@@ -13,10 +13,12 @@ from astropy.utils.exceptions import AstropyWarning
 
 from sbi_sampler.core.arrays import Array
 from sbi_sampler.core.errors import SbiError
-from sbi_sampler.theory.redshift_distribution import RedshiftDistribution, normalised
+from sbi_sampler.theory.redshift_distribution import RedshiftDistribution, from_zero
 from sbi_sampler.theory.twopoint_layout import Layout, Measurement
 
 _QUANTITIES = (("G+R", "G+R"), ("G-R", "G-R"))  # the format's codes for xi+ and xi-
+
+type _ColumnReader = Callable[[fits.BinTableHDU, str, Path], Array]
 
 
 def read_redshift_distribution(path: Path, sample: str = "source") -> RedshiftDistribution:
@@ -31,29 +33,43 @@ def read_redshift_distribution(path: Path, sample: str = "source") -> RedshiftDi
         raise SbiError(f"A redshift bin in {path} is empty or holds NaN.")
     if not (len(z) > 3 and z[0] >= 0 and (np.diff(z) > 0).all()):
         raise SbiError(f"Z_MID in {path} must be four or more increasing redshifts.")
-    if z[0] > 0:
-        return normalised(np.append(0.0, z), np.pad(n, [(0, 0), (1, 0)]))
-    return normalised(z, np.array(n))
+    return from_zero(z, np.array(n))
 
 
 def read_measurement(path: Path) -> Measurement:
     """The file's xi+ and then its xi-, each in the file's order. Other statistics are left out."""
     with _opened(path) as file:
-        tables = _shear_tables(file, path)
-        matrix = _extension(file, "COVMAT", path)
-        rows = _covariance_rows(file, matrix, list(tables.values()), path)
-        covariance = np.array(matrix.data, dtype=float)[np.ix_(rows, rows)]
+        return _measurement(file, _shear_tables(file, path), path, _arcminutes)
 
-        def joined(name: str) -> Array:
-            return np.concatenate([_column(table, name, path) for table in tables.values()])
 
-        statistic = np.repeat(list(tables), [len(table.data) for table in tables.values()])
-        bin1, bin2 = (joined(name).astype(int) - 1 for name in ("BIN1", "BIN2"))
-        edges = None
-        if all({"ANGLEMIN", "ANGLEMAX"} <= _column_names(table) for table in tables.values()):
-            edges = np.column_stack([joined("ANGLEMIN"), joined("ANGLEMAX")])
-        layout = Layout(statistic, bin1, bin2, joined("ANG"), edges)
-        data = joined("VALUE")
+def read_modes(path: Path, extension: str) -> Measurement:
+    """A table whose ANG is a multipole or a mode's number. KiDS labels both as arcminutes."""
+    with _opened(path) as file:
+        return _measurement(file, {0: _extension(file, extension.upper(), path)}, path, _column)
+
+
+def has_keyword(path: Path, keyword: str) -> bool:
+    """Whether any header of a FITS file holds it."""
+    with _opened(path) as file:
+        return any(keyword in extension.header for extension in file)
+
+
+def _measurement(
+    file: fits.HDUList, tables: dict[int, fits.BinTableHDU], path: Path, scales: _ColumnReader
+) -> Measurement:
+    matrix = _extension(file, "COVMAT", path)
+    rows = _covariance_rows(file, matrix, list(tables.values()), path)
+    covariance = np.array(matrix.data, dtype=float)[np.ix_(rows, rows)]
+
+    def joined(name: str, read: _ColumnReader = _column) -> Array:
+        return np.concatenate([read(table, name, path) for table in tables.values()])
+
+    statistic = np.repeat(list(tables), [len(table.data) for table in tables.values()])
+    bin1, bin2 = (joined(name).astype(int) - 1 for name in ("BIN1", "BIN2"))
+    edges = None
+    if all({"ANGLEMIN", "ANGLEMAX"} <= _column_names(table) for table in tables.values()):
+        edges = np.column_stack([joined("ANGLEMIN", scales), joined("ANGLEMAX", scales)])
+    layout = Layout(statistic, bin1, bin2, joined("ANG", scales), edges)
     if min(bin1.min(), bin2.min()) < 0 or not (layout.angle > 0).all():
         raise SbiError(f"In {path}, BIN1 and BIN2 must count from 1 and ANG must be positive.")
     places = list(zip(statistic, bin1, bin2, layout.angle, strict=True))
@@ -63,7 +79,7 @@ def read_measurement(path: Path) -> Measurement:
                 f"{tables[place[0]].name} in {path} has rows that repeat or are out of order, so "
                 "they may not match COVMAT. Sort both by BIN1, BIN2 and then ANG."
             )
-    return Measurement(layout, covariance, data)
+    return Measurement(layout, covariance, joined("VALUE"))
 
 
 @contextmanager
@@ -119,7 +135,7 @@ def _covariance_rows(
         if (covered := len(blocks.get(table.name.upper(), ()))) != len(table.data):
             raise SbiError(
                 f"COVMAT in {path} does not cover the {len(table.data)} points of {table.name}: "
-                f"it has {covered} rows for them. Restore the file, and cut with angle_range."
+                f"it has {covered} rows for them. Restore the file, and use scale cuts."
             )
     return np.concatenate([blocks[table.name.upper()] for table in tables])
 
@@ -129,12 +145,14 @@ def _column_names(table: fits.BinTableHDU) -> set[str]:
 
 
 def _column(table: fits.BinTableHDU, name: str, path: Path) -> Array:
-    """A column as native float64, with angles in arcminutes."""
+    """A column as native float64."""
     if name not in _column_names(table):
         raise SbiError(f"Extension {table.name} of {path} has no column {name}.")
-    values = np.array(table.data[name], dtype=float)
-    if not name.startswith("ANG"):
-        return values
+    return np.array(table.data[name], dtype=float)
+
+
+def _arcminutes(table: fits.BinTableHDU, name: str, path: Path) -> Array:
+    values = _column(table, name, path)
     unit = table.columns[name].unit or table.columns["ANG"].unit
     try:
         return values * units.Unit(unit or "").to("arcmin")

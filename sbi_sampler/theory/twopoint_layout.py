@@ -1,4 +1,4 @@
-"""Which xi+ and xi- values make up a data vector: scale cuts and angular bins."""
+"""Which two-point values make up a data vector: scale cuts and angular bins."""
 
 from dataclasses import dataclass, replace
 
@@ -15,14 +15,27 @@ _NODES, _WEIGHTS = np.polynomial.legendre.leggauss(8)
 
 
 @dataclass(frozen=True)
-class Layout:
-    """One entry for each point. Bins count from 0, and angles are in arcminutes."""
+class Window:
+    """A measured power is `weight @ C(ell)`."""
 
-    statistic: Array  # index into STATISTICS
+    ell: Array
+    weight: Array
+
+
+@dataclass(frozen=True)
+class Layout:
+    """One entry for each point. Bins count from 0.
+
+    For xi+/-, `statistic` indexes `STATISTICS` and angles are in arcminutes. For other data,
+    `statistic` is 0 and `angle` is a multipole or the number of a mode.
+    """
+
+    statistic: Array
     bin1: Array
     bin2: Array
     angle: Array
     edges: Array | None = None  # [point, lower or upper]
+    windows: Array | None = None  # of `Window`
 
 
 @dataclass(frozen=True)
@@ -33,11 +46,13 @@ class Measurement:
     covariance: Array
     data: Array | None
 
+    def with_layout(self, **changes: Array) -> Measurement:
+        return replace(self, layout=replace(self.layout, **changes))
+
 
 def keep_points(measurement: Measurement, keep: Array) -> Measurement:
-    old, data = measurement.layout, measurement.data
-    edges = None if old.edges is None else old.edges[keep]
-    layout = Layout(old.statistic[keep], old.bin1[keep], old.bin2[keep], old.angle[keep], edges)
+    columns, data = vars(measurement.layout), measurement.data
+    layout = Layout(**{name: old[keep] for name, old in columns.items() if old is not None})
     covariance = measurement.covariance[np.ix_(keep, keep)]
     return Measurement(layout, covariance, None if data is None else data[keep])
 
@@ -66,8 +81,9 @@ def angular_nodes(layout: Layout, bin_average: bool) -> tuple[Array, Array]:
         return layout.angle[:, None] * ARCMIN, np.ones((len(layout.angle), 1))
     if layout.edges is None:
         raise SbiError(
-            "Bin averaging needs bin edges, and the data have no ANGLEMIN and ANGLEMAX columns. "
-            "Set log_bins to the lowest edge, the highest edge and the number of bins."
+            "Bin averaging needs bin edges, and the data have no ANGLEMIN and ANGLEMAX columns "
+            "or top-hat windows. Set log_bins to the lowest edge, the highest edge and the number "
+            "of bins, or set bin_average = F."
         )
     low, high = layout.edges.T[:, :, None] * ARCMIN
     theta = low * (high / low) ** ((_NODES + 1) / 2)
@@ -83,6 +99,10 @@ def check_coverage(layout: Layout, angles: Array, theta: Array, bins: int) -> No
             f"but the theory only {theta[0] / ARCMIN:.3g} to {theta[-1] / ARCMIN:.4g}. "
             "Cut the scales outside."
         )
+    check_bins(layout, bins)
+
+
+def check_bins(layout: Layout, bins: int) -> None:
     if max(layout.bin1.max(), layout.bin2.max()) >= bins:
         raise SbiError(f"The data have more redshift bins than the theory's {bins}.")
 

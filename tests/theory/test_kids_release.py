@@ -78,4 +78,4 @@ def test_a_read_only_folder_is_left_alone(served, named_folder):
 
 def test_checksums_are_those_of_the_release(kids, monkeypatch):
     monkeypatch.setattr(kids_release, "_download", lambda file: pytest.fail("no need to download"))
-    assert [path.parent for path in kids_release.download_release()] == [kids, kids]
+    assert [path.parent for path in kids_release.download_release()] == [kids] * 4

@@ -111,12 +111,16 @@ def test_absent_release_files_name_the_command(build, tmp_path, monkeypatch):
 
 
 @pytest.mark.parametrize(
-    "name", ["camb", "source_nz", "nz_shifts", "shear_cl", "xipm", "twopoint_vector"]
+    "name",
+    [
+        *("camb", "source_nz", "nz_shifts", "shear_cl", "xipm", "twopoint_vector"),
+        *("cosebis", "band_powers", "cl_vector"),
+    ],
 )
 def test_module_descriptions_list_the_real_options(build, repo, name):
     description = yaml.safe_load((repo / "modules" / name / "module.yaml").read_text())
-    assert (repo / "modules" / name / description["interface"]).is_file()
+    file = f"modules/{name}/{description['interface']}"
     with pytest.raises(SbiError, match="Choose from: ") as refusal:
-        build("demo", {"pipeline.modules": name, f"{name}.qqq": "1"})
+        build("demo", {"pipeline.modules": name, f"{name}.file": file, f"{name}.qqq": "1"})
     options = str(refusal.value).split("Choose from: ")[1].rstrip(".").split(", ")
-    assert {key for key in description["params"] if "angle_range" not in key} == set(options)
+    assert {key for key in description["params"] if "<" not in key} == set(options)

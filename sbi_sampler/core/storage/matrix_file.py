@@ -2,6 +2,9 @@
 
 import re
 import zipfile
+from collections.abc import Iterator
+from contextlib import contextmanager
+from itertools import takewhile
 from pathlib import Path
 
 import numpy as np
@@ -12,6 +15,7 @@ from sbi_sampler.core.errors import SbiError
 # A spreadsheet's error cells, such as #N/A, must be refused and not skipped.
 COMMENT = re.compile(r"#(?!N/A|NAME\?|(DIV/0|VALUE|REF|NUM|NULL)!).*")
 _FORTRAN_EXPONENT = re.compile(r"(?<=[\d.])[dD](?=[+-]?\d)")
+_STARTS_WITH_A_NUMBER = re.compile(r'[\s,;"]*[-+\N{MINUS SIGN}]?\.?\d')
 
 
 def read_matrix(path: str | Path) -> Array:
@@ -21,17 +25,44 @@ def read_matrix(path: str | Path) -> Array:
     comment. Of a .npz, such as a mock observation, the array `data` is read.
     """
     path = Path(path)
-    try:
+    with _reading(path):
         if path.suffix.lower() in (".npy", ".npz"):
-            values = _load_array(path).astype(float, casting="same_kind")
-        else:
-            values = _parse_table(path.read_text(encoding="utf-8-sig"), path)
+            return _checked(_load_array(path).astype(float, casting="same_kind"), path)
+        table = _checked(_parse_table(_lines(path), path), path)
+    return table.ravel() if 1 in table.shape else table
+
+
+def read_table(path: Path) -> tuple[list[str], Array]:
+    """A text matrix under any titles, and the names of its columns if a line above gives them."""
+    with _reading(path):
+        lines = _lines(path)
+    heading = list(takewhile(lambda line: not _STARTS_WITH_A_NUMBER.match(line), lines))
+    table = _checked(_parse_table([""] * len(heading) + lines[len(heading) :], path), path)
+    for line in reversed(heading):
+        line = line.strip("#,; \t")
+        for names in (re.split("[,;\t]", line), line.split()):
+            if len(names) == table.shape[1]:
+                return [name.strip('" ') for name in names], table
+    return [], table
+
+
+def _lines(path: Path) -> list[str]:
+    return path.read_text(encoding="utf-8-sig").splitlines()
+
+
+@contextmanager
+def _reading(path: Path) -> Iterator[None]:
+    try:
+        yield
     except OSError as error:
         raise SbiError(f"Cannot read {path}: {error.strerror or error}.") from None
     except UnicodeDecodeError:
         raise SbiError(f"{path} is not UTF-8 text. Save it as UTF-8, or as .npy.") from None
     except ValueError, TypeError, EOFError, zipfile.BadZipFile:
         raise SbiError(f"{path} is not a {path.suffix} array of real numbers.") from None
+
+
+def _checked(values: Array, path: Path) -> Array:
     if values.size == 0:
         raise SbiError(f"{path} holds no numbers.")
     if not np.isfinite(values).all():
@@ -59,17 +90,16 @@ def _load_array(path: Path) -> Array:
         return np.asarray(loaded["data"])
 
 
-def _parse_table(text: str, path: Path) -> Array:
+def _parse_table(lines: list[str], path: Path) -> Array:
     rows: list[list[float]] = []
-    for number, line in enumerate(text.splitlines(), start=1):
+    for number, line in enumerate(lines, start=1):
         where = f"{path}, line {number}"
         row = [_parse_number(cell, where) for cell in _split_cells(line)]
         if row and rows and len(row) != len(rows[0]):
             raise SbiError(f"{where}: {len(row)} values, but earlier rows have {len(rows[0])}.")
         if row:
             rows.append(row)
-    table = np.array(rows)
-    return table.ravel() if 1 in table.shape else table
+    return np.array(rows)
 
 
 def _split_cells(line: str) -> list[str]:

@@ -1,0 +1,1 @@
+"""Survey files in formats other than 2pt FITS."""

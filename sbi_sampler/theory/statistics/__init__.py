@@ -1,0 +1,1 @@
+"""Two-point statistics that are weighted sums of the shear power spectra."""
