@@ -33,7 +33,7 @@ def load(tmp_path):
         ["bin2;redshift;bin1\n" + text(SECOND, Z, FIRST, separator=";")],
         ["#Z_LOW Z_MID Z_HIGH BIN1 BIN2\n" + text(Z - 0.01, Z, Z + 0.01, FIRST, SECOND)],
         ["z_min\tz_max\ta\tb\n" + text(Z - 0.01, Z + 0.01, FIRST, SECOND, separator="\t")],
-        ["z_high 1 2\n" + text(Z + 0.01, FIRST, SECOND)],
+        ["z_high 1 2\n# units: per redshift\n#0.0 0.2 0.1\n" + text(Z + 0.01, FIRST, SECOND)],
         ["# # binstart, density\n" + text(Z - 0.01, n) for n in (FIRST, SECOND)],
         ["0,1,2\n" + text(Z, FIRST, SECOND, separator=",")],
     ],
@@ -64,17 +64,21 @@ def test_the_kids_histograms_as_kids_writes_them(load, kids):
     [
         ("z n\n", "holds no numbers"),
         (text(Z), "needs a column of redshifts, and then"),
-        ("z_low z_high\n" + text(Z, Z + 0.02), r"no column of n\(z\)"),
+        ("z_low z_high\n" + text(Z, Z + 0.02), "and then one of n"),
+        ("z,a,b\n" + text(Z, FIRST, separator=","), "2 columns, but its header is `z,a,b`"),
+        ("# z_low n(z)\n" + text(Z, FIRST, SECOND), "3 columns, but its header"),
+        ("z a b\nn/a 0.2 0.1\n" + text(Z, FIRST, SECOND), "line 2: 'n/a' is not a number"),
         (text(Z, Z + 0.02, FIRST), "Column 2 .* only rises"),
         (text(np.arange(100), Z, FIRST), "Remove any column of row numbers"),
         (text(Z, FIRST, 0 * Z), "Bin 2 .* is empty"),
         (text(Z - 1, FIRST), "rising redshifts from 0"),
-        (text(Z, FIRST) * 2, "none repeated"),
+        (text(FIRST, Z[::-1]), "rising redshifts"),
+        ("z n\n" + text(Z, FIRST) * 2, "none repeated"),
         (text(*np.array([Z, FIRST, SECOND]).T), "100 columns, .* one row for each redshift"),
         (text(Z, FIRST) + "2.01 oops\n", "line 101: 'oops' is not a number"),
         ("z;n\n" + text(Z, FIRST, separator=";").replace(".", ","), "line 2: .* decimal point"),
     ],
-    ids=range(11),
+    ids=range(15),
 )
 def test_ambiguous_or_broken_tables_are_refused(load, content, message):
     with pytest.raises(SbiError, match=message):

@@ -74,7 +74,7 @@ def test_band_powers_from_nearly_all_angles_are_means_of_the_spectrum():
 
 
 @pytest.mark.parametrize(
-    ("name", "points", "lowest_chi2"), [("cosebis", 75, 82), ("band_powers", 120, 152.1)]
+    ("name", "points", "lowest_chi2"), [("cosebis", 75, 82.1), ("band_powers", 120, 152.0)]
 )
 def test_the_kids_data_are_fitted_by_the_best_fit_of_kids(build, kids, name, points, lowest_chi2):
     """That fit is to three probes, so it lies a little above the least chi2 of each statistic."""

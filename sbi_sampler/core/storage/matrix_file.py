@@ -15,7 +15,7 @@ from sbi_sampler.core.errors import SbiError
 # A spreadsheet's error cells, such as #N/A, must be refused and not skipped.
 COMMENT = re.compile(r"#(?!N/A|NAME\?|(DIV/0|VALUE|REF|NUM|NULL)!).*")
 _FORTRAN_EXPONENT = re.compile(r"(?<=[\d.])[dD](?=[+-]?\d)")
-_STARTS_WITH_A_NUMBER = re.compile(r'[\s,;"]*[-+\N{MINUS SIGN}]?\.?\d')
+_NUMBER = re.compile(r"[-+\N{MINUS SIGN}]?[\d.,]+([deDE][-+]?\d+)?")
 
 
 def read_matrix(path: str | Path) -> Array:
@@ -33,17 +33,19 @@ def read_matrix(path: str | Path) -> Array:
 
 
 def read_table(path: Path) -> tuple[list[str], Array]:
-    """A text matrix under any titles, and the names of its columns if a line above gives them."""
+    """The lines above a text matrix, such as titles and a header, and the matrix."""
     with _reading(path):
         lines = _lines(path)
-    heading = list(takewhile(lambda line: not _STARTS_WITH_A_NUMBER.match(line), lines))
-    table = _checked(_parse_table([""] * len(heading) + lines[len(heading) :], path), path)
-    for line in reversed(heading):
-        line = line.strip("#,; \t")
-        for names in (re.split("[,;\t]", line), line.split()):
-            if len(names) == table.shape[1]:
-                return [name.strip('" ') for name in names], table
-    return [], table
+    heading = list(takewhile(_is_heading, lines))
+    return heading, _checked(_parse_table([""] * len(heading) + lines[len(heading) :], path), path)
+
+
+def _is_heading(line: str) -> bool:
+    """A row with a bad first cell is no heading, but a header such as `z 1 2 3` is."""
+    first, *rest = [cell.strip(' \t"') for cell in _split_cells(line)] or [""]
+    counts = [[str(start + i) for i in range(len(rest))] for start in (0, 1)]
+    is_row = all(map(_NUMBER.fullmatch, rest)) and rest not in counts
+    return not (is_row or _NUMBER.fullmatch(first))
 
 
 def _lines(path: Path) -> list[str]:
