@@ -1,0 +1,1 @@
+"""How the constraints of an analysis move when its choices are changed."""
