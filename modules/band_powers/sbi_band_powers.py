@@ -18,8 +18,7 @@ class Config:
     powers: BandPowers
     points: tuple[Measurement, Array] | None  # with the band of each
     name: str
-    input_section: str
-    output_section: str
+    sections: tuple[str, str]  # to read and to write
 
 
 def setup(options: DataBlock) -> Config:
@@ -42,16 +41,14 @@ def setup(options: DataBlock) -> Config:
         measurement = blocks.usable_points(whole, CUT, cuts, source)
         points = measurement, powers.bands_of(measurement.layout.angle)
     sections = chosen["input_section_name"], chosen["output_section_name"]
-    return Config(powers, points, chosen["name"], *sections)
+    return Config(powers, points, chosen["name"], sections)
 
 
 def execute(block: DataBlock, config: Config) -> int:
-    powers, section = config.powers, config.output_section
-    values = powers(*blocks.read_pairs(block, config.input_section, "ell"))
-    sample = block.get_string(config.input_section, "sample_a", default="")
-    blocks.write_pairs(block, section, "ell", powers.centres, values, sample)
+    powers = config.powers
+    values = blocks.transform_spectra(block, config.sections, powers, "ell", powers.centres)
     edges = {"l_min_vec": powers.edges[:-1], "l_max_vec": powers.edges[1:]}
-    blocks.write_values(block, section, edges)
+    blocks.write_values(block, config.sections[1], edges)
     if config.points is None:
         return 0
     measurement, bands = config.points

@@ -19,8 +19,7 @@ class Config:
     cosebis: Cosebis
     measurement: Measurement | None
     name: str
-    input_section: str
-    output_section: str
+    sections: tuple[str, str]  # to read and to write
 
 
 def setup(options: DataBlock) -> Config:
@@ -50,15 +49,13 @@ def setup(options: DataBlock) -> Config:
         wanted = keep_points(whole, modes <= cosebis.n_max)
         measurement = blocks.usable_points(wanted, CUT, cuts, source)
     sections = chosen["input_section_name"], chosen["output_section_name"]
-    return Config(cosebis, measurement, chosen["name"], *sections)
+    return Config(cosebis, measurement, chosen["name"], sections)
 
 
 def execute(block: DataBlock, config: Config) -> int:
     cosebis, measurement = config.cosebis, config.measurement
-    values = cosebis(*blocks.read_pairs(block, config.input_section, "ell"))
-    sample = block.get_string(config.input_section, "sample_a", default="")
     modes = np.arange(1, cosebis.n_max + 1)
-    blocks.write_pairs(block, config.output_section, "n", modes, values, sample)
+    values = blocks.transform_spectra(block, config.sections, cosebis, "n", modes)
     if measurement is None:
         return 0
     theory = blocks.of_each_point(measurement, values, measurement.layout.angle.astype(int) - 1)

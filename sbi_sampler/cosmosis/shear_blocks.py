@@ -1,6 +1,6 @@
 """How the theory modules talk to CosmoSIS: strict parameters, and CSL's sections."""
 
-from collections.abc import Collection, Iterable
+from collections.abc import Callable, Collection, Iterable
 from dataclasses import replace
 from difflib import get_close_matches
 from fnmatch import fnmatchcase
@@ -202,6 +202,20 @@ def usable_points(
     if follows_only_our_modules() and (bins := source_bins()):
         check_bins(kept.layout, max(bins.values()))
     return replace(kept, covariance=checked_covariance(kept.covariance, source))
+
+
+def transform_spectra(
+    block: DataBlock,
+    sections: tuple[str, str],
+    statistic: Callable[[Array, Array], Array],
+    axis: str,
+    x: Array,
+) -> Array:
+    """Write `statistic(ell, spectra)` of the first section to the second, and return it."""
+    source, target = sections
+    values = statistic(*read_pairs(block, source, "ell"))
+    write_pairs(block, target, axis, x, values, block.get_string(source, "sample_a", default=""))
+    return values
 
 
 def of_each_point(measurement: Measurement, values: Array, modes: Array) -> Array:
