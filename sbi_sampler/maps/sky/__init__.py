@@ -1,0 +1,1 @@
+"""Where a survey looked, and the two pixel grids that can hold it."""
