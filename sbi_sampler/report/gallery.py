@@ -14,7 +14,7 @@ from matplotlib.figure import Figure
 
 from sbi_sampler.checks import calibration, exact_check, goodness_of_fit
 from sbi_sampler.core.storage.files import replacing
-from sbi_sampler.report import figures
+from sbi_sampler.report import figures, map_figures
 from sbi_sampler.report.places import figures_folder, remove_figures
 from sbi_sampler.report.record import RunRecord
 
@@ -31,12 +31,12 @@ class Picture:
     inches: float
 
 
-def pictures(record: RunRecord, page: Path) -> dict[str, Picture | str]:
+def pictures(record: RunRecord, page: Path, run_folder: Path) -> dict[str, Picture | str]:
     """Each is also saved as a PDF. One that cannot be drawn does not cost the others."""
     remove_figures(page)
     found: dict[str, Picture | str] = {}
     with matplotlib.style.context(["default", figures.STYLE]), _without_advice():
-        for name, plan in _plans(record).items():
+        for name, plan in (_plans(record) | _of_maps(record, run_folder)).items():
             try:
                 pdf = figures_folder(page) / f"{name}.pdf"
                 found[name] = plan if isinstance(plan, str) else _render(plan(), pdf)
@@ -124,3 +124,17 @@ def _of_checks(record: RunRecord) -> dict[str, Plan]:
         if check in not_run:
             plans[name] = f"This check did not run: {not_run[check]}."
     return plans
+
+
+def _of_maps(record: RunRecord, run_folder: Path) -> dict[str, Plan]:
+    """Only a finished map-level run has these."""
+    fit = record.result.diagnostics.fit if record.result else None
+    if not (fit and (found := map_figures.view_of(run_folder, fit))):
+        return {}
+    view, start = found
+    return {
+        "map": "The map is not drawn, since its amplitude would unblind."
+        if record.is_blind
+        else lambda: map_figures.sky_map(view),
+        "statistics": lambda: map_figures.statistics(view, fit, start, is_blind=record.is_blind),
+    }

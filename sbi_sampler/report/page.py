@@ -97,7 +97,7 @@ def write_page(record: RunRecord, path: Path, title: str, target: Target | None)
                 rows=rows,
                 latex=latex_table(rows),
                 times=_times(record),
-                pictures=pictures(record, path),
+                pictures=pictures(record, path, record.folder or path.parent),
                 folder=figures_folder(path).name,
                 most_in_corner=figures.MOST_IN_CORNER,
                 most_panels=figures.MOST_PANELS,

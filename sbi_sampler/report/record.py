@@ -7,6 +7,7 @@ from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from importlib import metadata
+from pathlib import Path
 
 import numpy as np
 
@@ -104,7 +105,8 @@ class Result:
 class RunRecord:
     """`planned` is how many simulations the store `store_id` had planned when this was written.
 
-    `ranges` and `prior_widths` are by name, and `config` holds texts by their titles.
+    `ranges` and `prior_widths` are by name, and `config` holds texts by their titles. `folder` is
+    the run's, where its report is written elsewhere.
     """
 
     store_id: str = ""
@@ -121,6 +123,7 @@ class RunRecord:
     attempts: Attempts | None = None
     chain: Chain | None = None
     result: Result | None = None
+    folder: Path | None = field(default=None, metadata={"unsaved": True})
 
     def with_prior(self, prior: Prior) -> RunRecord:
         names = list(prior.names)

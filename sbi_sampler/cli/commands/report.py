@@ -1,6 +1,7 @@
 """Write a run's HTML report again, or that of a run which has not finished."""
 
 import argparse
+from dataclasses import replace
 from pathlib import Path
 
 
@@ -22,7 +23,7 @@ def run(args: argparse.Namespace) -> int:
     folder = named_run_folder(args.run if args.run.name else args.run.resolve())
     record = recorded_run(folder, args.blind, named_store_id(args.run))
     page = args.output or folder / PAGE
-    write_run_page(record, page, folder.stem, saved_target(folder, record))
+    write_run_page(replace(record, folder=folder), page, folder.stem, saved_target(folder, record))
     if record.result and not record.result.trusted:
         print(f"NOT TRUSTED: {record.result.verdict}")
     print(page)

@@ -1,0 +1,1 @@
+"""The CosmoSIS modules of the map-level simulator."""
