@@ -19,6 +19,7 @@ NAMES = (
     "device",
     "cluster",
     "theory_cost",
+    "maps",
     "pictures",
 )
 

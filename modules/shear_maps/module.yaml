@@ -31,6 +31,10 @@ params:
     meaning: HEALPix resolution; flat pixels have the same area
     type: int
     default: 512
+  padding:
+    meaning: Empty degrees between the north and south edges of the flat strips' periodic box
+    type: real
+    default: 4.5
   pixel_window:
     meaning: Average the shear over each pixel
     type: bool

@@ -23,6 +23,7 @@ from sbi_sampler.maps.sky.flat import FlatGeometry
 from sbi_sampler.maps.sky.footprints import Footprint, read_footprint
 from sbi_sampler.maps.sky.geometry import Geometry
 from sbi_sampler.maps.sky.sphere import SphereGeometry
+from sbi_sampler.maps.sky.strips import PADDING
 from sbi_sampler.maps.survey import Survey, VariableDepth
 from sbi_sampler.theory.surveys import KIDS_1000
 
@@ -43,6 +44,7 @@ class ShearModule:
             dispersion=[],
             geometry="flat",
             nside=512,
+            padding=PADDING,
             pixel_window=True,
             fields="lognormal",
             m_error=[0],
@@ -144,7 +146,8 @@ def _geometry(footprint: Footprint, chosen: dict[str, Any]) -> Geometry:
         return SphereGeometry(footprint, chosen["nside"])
     if chosen["nside"] < 16:
         raise SbiError(f"{module_label()} nside must be at least 16.")
-    return FlatGeometry.of(footprint, 60 * np.degrees(np.sqrt(np.pi / 3)) / chosen["nside"])
+    pixel_arcmin = 60 * np.degrees(np.sqrt(np.pi / 3)) / chosen["nside"]
+    return FlatGeometry.of(footprint, pixel_arcmin, chosen["padding"])
 
 
 def _equal(first: Any, second: Any) -> bool:

@@ -28,7 +28,8 @@ type Statistic = Callable[[ShearMaps], Array]
 class StatisticModule:
     def __init__(self, options: DataBlock) -> None:
         self.name, self._source = PlaceInPipeline().name.lower(), earlier_maps()
-        kind = str(options.get(option_section, "statistic")) if _names_kind(options) else self.name
+        is_named = options.has_value(option_section, "statistic")
+        kind = str(options[option_section, "statistic"]) if is_named else self.name
         require_known(kind, KINDS, f"a statistic, so [{self.name}] needs another `statistic`")
         build = _spectra if kind == "pseudo_cl" else partial(_of_smoothed_maps, kind)
         self.statistic: Statistic = build(options, self._source.survey)
@@ -39,10 +40,6 @@ class StatisticModule:
         spectra = self._source.mean_spectra(maps)
         if isinstance(self.statistic, PseudoCl) and spectra is not None:
             block[EXPECTATIONS, self.name] = self.statistic.expectation(spectra).ravel()
-
-
-def _names_kind(options: DataBlock) -> bool:
-    return bool(options.has_value(option_section, "statistic"))
 
 
 def _spectra(options: DataBlock, survey: Survey) -> Statistic:

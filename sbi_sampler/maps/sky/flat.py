@@ -16,7 +16,7 @@ from sbi_sampler.maps.sky.geometry import (
     complex_normals,
     renumbering,
 )
-from sbi_sampler.maps.sky.strips import Strips
+from sbi_sampler.maps.sky.strips import PADDING, Strips
 
 _POINTS_A_SIDE = 4
 
@@ -42,9 +42,11 @@ class FlatGeometry(Geometry):
         self._to_modes = np.float32(self.pixel_area / np.sqrt(self.domain_area))
 
     @classmethod
-    def of(cls, footprint: Footprint, pixel_arcmin: float) -> FlatGeometry:
-        """Strips that hold `footprint`. It is refused if it is too wide for them."""
-        strips, pieces = Strips.around(footprint.boxes, pixel_arcmin / 60), []
+    def of(
+        cls, footprint: Footprint, pixel_arcmin: float, padding: float = PADDING
+    ) -> FlatGeometry:
+        """Strips that hold `footprint`, with `padding` empty degrees. A wide one is refused."""
+        strips, pieces = Strips.around(footprint.boxes, pixel_arcmin / 60, padding), []
         for index in range(len(strips.bounds)):
             cells, ra, dec = strips.points(index, _POINTS_A_SIDE)
             coverage, depth = footprint.averaged(ra, dec)

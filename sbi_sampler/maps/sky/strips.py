@@ -13,7 +13,7 @@ from sbi_sampler.core.arrays import Array
 from sbi_sampler.core.errors import SbiError
 
 # Empty degrees that keep opposite edges, which the box joins, from being correlated.
-_GAP_ALONG, _GAP_ACROSS = 7.0, 4.5
+PADDING, _GAP_ALONG = 4.5, 7.0
 _WIDEST, _MOST_STRETCH = 16.0, 0.08
 _MOST_CELLS = 2**23
 
@@ -32,13 +32,16 @@ class Strips:
     shape: tuple[int, int]
 
     @classmethod
-    def around(cls, boxes: Array, pixel: float) -> Strips:
+    def around(cls, boxes: Array, pixel: float, padding: float) -> Strips:
+        """`padding` is the empty degrees across the box. More of it samples the modes finely."""
+        if not PADDING <= padding <= 90:
+            raise SbiError(f"`padding` must be from {PADDING} to 90 degrees, not {padding:g}.")
         bounds = np.array([strip for band in _bands(boxes) for strip in _split_in_ra(band)])
         for strip in bounds:
             _require_narrow(*strip[2:])
         lengths, heights = _size(bounds.T)
         columns = np.ceil((lengths + _GAP_ALONG) / pixel).astype(int)
-        rows = int(np.ceil((heights.max() + _GAP_ACROSS) / pixel))
+        rows = int(np.ceil((heights.max() + padding) / pixel))
         if rows * int(columns.sum()) > _MOST_CELLS:
             raise SbiError(
                 f"The strips need {rows * int(columns.sum()):,} pixels, and the limit is "
