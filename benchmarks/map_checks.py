@@ -147,39 +147,36 @@ def projection() -> list[bool]:
 
 def gains(fields: str = "lognormal") -> list[bool]:
     """Fisher forecasts in sigma_8, omch2 and the alignments, for the mock's own statistics."""
-    mock = Realisations(MOCK, f"shear_maps.fields={fields}")
-    kept, seeds, slopes = mock.costly(mock.start), range(_DERIVATIVE_DRAWS), []
-    draws = mock.vectors(kept, range(1000, 1000 + _COVARIANCE_DRAWS), STATISTICS)
-    for name, size in _STEPS.items():
-        if name != "shift" or fields == "lognormal":
-            step = size * _is_named(mock, name)
-            up, down = (
-                mock.vectors(mock.costly(mock.start + s), seeds, STATISTICS) for s in (step, -step)
-            )
-            slopes.append((up - down) / (2 * size))
-    block = next(mock.draws(kept, range(1)))
-    owner = np.concatenate([[name] * len(block["map_statistics", name]) for name in STATISTICS])
+    draws, slopes, owner = _fisher_draws(Realisations(MOCK, f"shear_maps.fields={fields}"), fields)
     priors = {"fixed": 1e-6, "10%": 0.1, "free": 1e3} if fields == "lognormal" else {"none": 1e-6}
-    met = []
-    choices = [*((name,) for name in STATISTICS[1:]), STATISTICS[1:]]
+    choices, met = [*((name,) for name in STATISTICS[1:]), STATISTICS[1:]], []
     for added, (label, width) in itertools.product(choices, priors.items()):
+        subsets = [np.isin(owner, ("pseudo_cl", *more)) for more in ((), added)]
         ratios = []
         for left_out in range(-1, _GROUPS):  # all the draws, and then a jackknife
-            some, some_slopes = (
-                v[np.arange(len(v)) % _GROUPS != left_out] for v in (draws, np.stack(slopes, 1))
-            )
-            alone, both = (
-                _merit(some[:, points], some_slopes[..., points], width)
-                for points in (np.isin(owner, ("pseudo_cl", *more)) for more in ((), added))
-            )
+            rows, seeds = (v[np.arange(len(v)) % _GROUPS != left_out] for v in (draws, slopes))
+            alone, both = (_merit(rows[:, points], seeds[..., points], width) for points in subsets)
             ratios.append(both / alone)
         error = np.std(ratios[1:]) * np.sqrt(_GROUPS - 1)
-        print(
-            f"{fields}, + {' '.join(added)}, shift {label}: FoM x {ratios[0]:.2f} +/- {error:.2f}"
-        )
+        print(f"{fields}, {' '.join(added)}, shift {label}: FoM x {ratios[0]:.2f} +/- {error:.2f}")
         if fields == "gaussian":
             met.append(abs(ratios[0] - 1) < max(3 * error, 0.05))
     return met
+
+
+def _fisher_draws(mock: Realisations, fields: str) -> tuple[Array, Array, Array]:
+    """Vectors at the start values, each seed's slopes, and the statistic of each point."""
+    kept, seeds = mock.costly(mock.start), range(_DERIVATIVE_DRAWS)
+    block = next(mock.draws(kept, range(1)))
+    owner = np.concatenate([[name] * len(block["map_statistics", name]) for name in STATISTICS])
+    slopes = np.zeros((len(seeds), len(_STEPS), len(owner)))
+    for index, (name, size) in enumerate(_STEPS.items()):
+        if name != "shift" or fields == "lognormal":
+            for sign in (1, -1):
+                moved = mock.costly(mock.start + sign * size * _is_named(mock, name))
+                slopes[:, index] += sign * mock.vectors(moved, seeds, STATISTICS) / (2 * size)
+    slopes[:, -1, owner == "pseudo_cl"] = 0  # the shift leaves the mean spectra exactly as they are
+    return mock.vectors(kept, range(1000, 1000 + _COVARIANCE_DRAWS), STATISTICS), slopes, owner
 
 
 def _merit(draws: Array, slopes: Array, shift_width: float) -> float:

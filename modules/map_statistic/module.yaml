@@ -38,6 +38,10 @@ params:
     meaning: For the others, any of singles, pairs and all
     type: str
     default: singles
+  clip:
+    meaning: For third_moments, the largest size of signal-to-noise that a pixel counts with
+    type: real
+    default: 6.0
   levels:
     meaning: Signal-to-noise edges; by default 0 1 2 3 for peak_counts and -2 -1 0 1 2 3 for l1_norm
     type: real 1d

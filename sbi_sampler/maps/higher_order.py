@@ -63,8 +63,13 @@ class SmoothedMaps:
             yield weights @ maps.convergence(*chosen)
 
 
-def third_moments(maps: Array) -> Array:
-    """The mean over pixels of map i squared times map j, of shape (n_maps, n_maps)."""
+def third_moments(maps: Array, clip: float = np.inf) -> Array:
+    """The mean over pixels of map i squared times map j, of shape (n_maps, n_maps).
+
+    Values are first held within ±`clip`. Otherwise one rare peak of a nearby lognormal shell can
+    outweigh the rest of the sky.
+    """
+    maps = maps.clip(-clip, clip)
     return (maps**2 @ maps.T).astype(float) / maps.shape[1]
 
 

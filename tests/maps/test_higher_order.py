@@ -26,6 +26,10 @@ def test_third_moments_of_exponentials(rng):
     )
 
 
+def test_one_pixel_cannot_rule_a_clipped_moment():
+    assert third_moments(np.array([[1e3, -1, -1, 2]]), clip=3).item() == (27 - 1 - 1 + 8) / 4
+
+
 def test_peaks_are_those_of_a_maximum_filter(rng):
     field, levels = rng.normal(size=(40, 60)).astype("f4"), np.array([0.5, 1.5, 2.5])
     peaks = field[field == ndimage.maximum_filter(field, 3, mode="wrap")]
