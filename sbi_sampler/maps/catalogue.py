@@ -11,7 +11,7 @@ from astropy.utils.exceptions import AstropyWarning
 
 from sbi_sampler.core.arrays import Array
 from sbi_sampler.core.errors import SbiError
-from sbi_sampler.core.options import suggestion
+from sbi_sampler.core.options import require_known, suggestion
 from sbi_sampler.maps.shear_maps import ShearMaps
 from sbi_sampler.maps.sky.footprints import Footprint
 from sbi_sampler.maps.survey import Survey
@@ -72,6 +72,7 @@ def bin_catalogue(
     drop_outside
         Whether to leave out galaxies that are off the footprint, and not refuse them.
     """
+    require_known(e2_along, E2_SIGNS, "a direction for e2")
     if not survey.has_pixel_window:
         raise SbiError("A binned catalogue has a pixel window, so set pixel_window = T.")
     geometry, bins, pixels = survey.geometry, survey.bins, len(survey.geometry.coverage)
@@ -110,7 +111,7 @@ def bin_catalogue(
 
 
 def read_catalogue(path: Path, columns: Columns) -> Iterator[Array]:
-    """The first binary table that has the columns, a piece at a time. They are checked at once."""
+    """The binary table that has the columns, a piece at a time. They are checked at once."""
     start, rows, table = _find_table(path, columns)
     chosen = [table[name] for name in astuple(columns)]
     for column in chosen:

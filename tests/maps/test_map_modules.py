@@ -106,10 +106,18 @@ def test_the_sphere_serves_the_same_statistics(build):
     assert len(simulation) == 142 and np.isfinite(simulation).all() and simulation[:80].all()
 
 
-def test_the_manuals_own_statistic(build, repo, tmp_path):
-    page = (repo / "docs" / "maps.md").read_text()
-    (code,) = (text for text in re.findall(r"```python\n(.*?)```", page, re.S) if "execute" in text)
-    (tmp_path / "kurtosis.py").write_text(code.replace("76, 712", "40, 190"))
+@pytest.fixture
+def examples(repo):
+    return re.findall(r"```python\n(.*?)```", (repo / "docs" / "maps.md").read_text(), re.S)
+
+
+def test_the_manuals_python(examples, shells):
+    exec(examples[1], names := {"shells": shells})
+    assert names["spectra"].shape == (2, 15, 6) and np.shape(names["moments"]) == (2, 5, 5)
+
+
+def test_the_manuals_own_statistic(build, examples, tmp_path):
+    (tmp_path / "kurtosis.py").write_text(examples[0].replace("76, 712", "40, 190"))
     options = {"pipeline.modules": f"{THEORY} kurtosis map_vector"}
     options |= {"kurtosis.file": f"{tmp_path}/kurtosis.py", "map_vector.statistics": "kurtosis"}
     assert vector(run(build(options))) == pytest.approx(np.full(5, 3), abs=0.8)
