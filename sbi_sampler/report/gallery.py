@@ -14,7 +14,8 @@ from matplotlib.figure import Figure
 
 from sbi_sampler.checks import calibration, exact_check, goodness_of_fit
 from sbi_sampler.core.storage.files import replacing
-from sbi_sampler.report import figures, map_figures
+from sbi_sampler.report import figures
+from sbi_sampler.report.maps import figures as map_figures
 from sbi_sampler.report.places import figures_folder, remove_figures
 from sbi_sampler.report.record import RunRecord
 
