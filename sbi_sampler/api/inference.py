@@ -24,6 +24,7 @@ from sbi_sampler.execution.threads import limit_threads, local_threads
 from sbi_sampler.inference.posterior import Posterior
 from sbi_sampler.methods.choose import require_method
 from sbi_sampler.runs import drive
+from sbi_sampler.runs.cheap_run import with_cheap_run
 from sbi_sampler.runs.fingerprint import changes
 from sbi_sampler.runs.folder import claim, matching_store
 from sbi_sampler.runs.manifest import stored_problem
@@ -122,6 +123,7 @@ def infer(
     store = vectors.empty_store(prior, observation, settings)
     median = prior.from_unit(np.full((1, len(prior)), 0.5))[0]
     problem = replace(stored_problem(store, CompressionChoices(median)), prior=prior)
+    problem = with_cheap_run(problem, settings)
     home = None if folder is None else Path(folder).absolute()
     if not callable(simulator):
         existing = _existing(vectors, len(prior), *simulator, seed=settings.seed)

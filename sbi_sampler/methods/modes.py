@@ -13,9 +13,12 @@ from scipy import spatial
 from sbi_sampler.core.arrays import Array
 from sbi_sampler.core.priors import Prior
 from sbi_sampler.core.target import BatchFunction
+from sbi_sampler.estimators.regression.hidden_vector import fit_hidden_vector
 from sbi_sampler.estimators.regression.process_error import ProcessError
 from sbi_sampler.estimators.regression.vector_model import VectorModel, fit_vector_model
 from sbi_sampler.simulation.table import LEADS, Attempts, Simulations
+
+UNEXPLORED = "a possible further mode is unexplored"
 
 _MOST_POINTS, _LEAST_GAP = 200, 0.2  # in the prior's standard deviations, for each parameter
 _STARTS, _STEPS = 48, 15
@@ -30,40 +33,63 @@ _MOST_AROUND = 6
 
 @dataclass(frozen=True)
 class ModeSearch:
-    """`residuals` are the whitened theory less the observation. The run's own model is `local`."""
+    """Each search gives points to simulate, and whether the run must not stop without them."""
 
-    local: VectorModel
+    prior: Prior
     data: Simulations
-    residuals: Array
     attempts: Attempts
+    posterior: Array
 
-    def leads(self, posterior: Array, rng: np.random.Generator) -> tuple[Array, bool]:
-        """Points to simulate, and whether the run must not stop without them."""
-        prior, size, chi2 = self.local.prior, posterior.shape[1], np.sum(self.residuals**2, axis=1)
-        errors = np.sum(self.local.process.held_out_residuals**2, axis=1)
-        sees_everywhere = (errors < _BLIND_SPOT * (chi2 - chi2.min()) + 1).all()
-        spent = np.sum(self.attempts.purpose == LEADS)
+    def with_vectors(
+        self, local: VectorModel, residuals: Array, rng: np.random.Generator
+    ) -> tuple[Array, bool]:
+        """`residuals` are the whitened theory less the observation, and `local` is their model."""
+        theta, chi2 = self.data.theta, np.sum(residuals**2, axis=1)
+        errors = np.sum(local.process.held_out_residuals**2, axis=1)
+        if self._is_spent or (errors < _BLIND_SPOT * (chi2 - chi2.min()) + 1).all():
+            return theta[:0], False
+        rows = self._spread_out(chi2)
+        model = fit_vector_model(self.prior, theta[rows], residuals[rows], _let_go(chi2[rows]))
+        wide = _Landscape(model, theta[rows], _let_go(chi2[rows]))
+        return self._leads([wide, _Landscape(local, theta, (chi2 - chi2.min()) / 2)], rng)
+
+    def with_values(self, log_likelihoods: Array, rng: np.random.Generator) -> tuple[Array, bool]:
+        """The residuals are hidden, so only their lengths are fitted."""
+        theta, size = self.data.theta, len(self.prior)
+        chi2 = 2 * (log_likelihoods.max() - log_likelihoods).clip(max=1e12)
+        if self._is_spent or len(rows := self._spread_out(chi2)) < 2 * size + 4:
+            return theta[:0], False
+        x, lengths = self.prior.standardise(theta[rows]), np.sqrt(chi2[rows] + size)
+        process = fit_hidden_vector(x, lengths, _let_go(chi2[rows]))
+        model = VectorModel(self.prior, np.zeros(size + 1), np.eye(size + 1), process)
+        return self._leads([_HiddenLandscape(model, theta[rows], _let_go(chi2[rows]))], rng)
+
+    @property
+    def _is_spent(self) -> bool:
+        size = len(self.prior)
         most = min(_LEADS_A_PARAMETER * size, _MOST_LEADS, _MOST_LEAD_NUMBERS / size)
-        if sees_everywhere or spent > most:
-            return posterior[:0], False
+        return bool(np.sum(self.attempts.purpose == LEADS) > most)
 
-        theta = self.data.theta
-        rows = _spread_out(prior.standardise(theta), chi2, self.data.purpose == LEADS)
-        wide = _Landscape.fitted(prior, theta[rows], self.residuals[rows])
-        known, starts = (
-            prior.to_normal(posterior[:500]),
-            prior.to_normal(theta[rows][: _STARTS // 2]),
-        )
+    def _spread_out(self, chi2: Array) -> Array:
+        """Rows that keep their distance, with the better fit preferred, and every lead."""
+        x, is_lead = self.prior.standardise(self.data.theta), self.data.purpose == LEADS
+        crowded, tree, rows = np.zeros(len(x), bool), spatial.KDTree(x), []
+        for row in np.argsort(chi2, kind="stable"):
+            if is_lead[row] or not crowded[row]:
+                rows.append(row)
+                crowded[tree.query_ball_point(x[row], _LEAST_GAP * np.sqrt(x.shape[1]))] = True
+        return np.array(rows)[np.unique(np.linspace(0, len(rows) - 1, _MOST_POINTS).astype(int))]
+
+    def _leads(self, models: list[_Landscape], rng: np.random.Generator) -> tuple[Array, bool]:
+        """The first of the `models` is climbed. Whichever is surest of a summit judges it."""
+        prior, size, wide, posterior = self.prior, len(self.prior), models[0], self.posterior[:500]
+        known, starts = prior.to_normal(posterior), prior.to_normal(wide.theta[: _STARTS // 2])
         starts = np.vstack([starts, rng.standard_normal((_STARTS - len(starts), size))])
         summits, curvatures = _climb(wide.misfit, starts)
-        # Whichever model is surer of a summit judges it.
-        local = _Landscape(self.local, theta, (chi2 - chi2.min()) / 2)
-        verdicts = np.array([each.judge(summits, known) for each in (wide, local)])
+        verdicts = np.array([each.judge(summits, known) for each in models])
         variances, doubts = verdicts[verdicts[:, 0].argmin(axis=0), :, np.arange(_STARTS)].T
 
-        seen = prior.standardise(
-            np.vstack([posterior[:500], self.attempts.theta[~self.attempts.worked]])
-        )
+        seen = prior.standardise(np.vstack([posterior, self.attempts.theta[~self.attempts.worked]]))
         leads, is_urgent = [], False
         for row in np.argsort(doubts)[: np.sum(doubts < _WORTH_A_LOOK)]:
             summit, x = summits[row], prior.standardise(prior.from_normal(summits[[row]]))
@@ -91,13 +117,6 @@ class _Landscape:
     theta: Array
     remoteness: Array
 
-    @classmethod
-    def fitted(cls, prior: Prior, theta: Array, residuals: Array) -> _Landscape:
-        """Only the worse half of the points may be let go of."""
-        chi2 = np.sum(residuals**2, axis=1)
-        remoteness = (chi2 - np.median(chi2)).clip(0) / 2
-        return cls(fit_vector_model(prior, theta, residuals, remoteness), theta, remoteness)
-
     def misfit(self, normal: Array) -> Array:
         components = self.model.components(self.model.prior.from_normal(normal))
         return np.hstack([components + self.model.directions @ self.model.centre, normal])
@@ -108,21 +127,27 @@ class _Landscape:
     def judge(self, summits: Array, known: Array) -> tuple[Array, Array]:
         """The expected squared error at each, and how many times that it lies below the `known`."""
         prior = self.model.prior
-        error = ProcessError(self.model.process, prior.standardise(self.theta), self.remoteness)
-        x = prior.standardise(prior.from_normal(summits))
-        variances = error.variance(x, np.zeros(len(x))) * np.trace(error.covariance)
+        variances = self._variances(prior.standardise(prior.from_normal(summits)))
         excess = self.depth(summits) - np.median(self.depth(known))
         return variances, excess / (variances + len(prior))
 
+    def _variances(self, x: Array) -> Array:
+        points = self.model.prior.standardise(self.theta)
+        error = ProcessError(self.model.process, points, self.remoteness)
+        return error.variance(x, np.zeros(len(x))) * np.trace(error.covariance)
 
-def _spread_out(x: Array, chi2: Array, is_lead: Array) -> Array:
-    """Rows that keep their distance, with the better fit preferred, and every lead."""
-    crowded, tree, rows = np.zeros(len(x), bool), spatial.KDTree(x), []
-    for row in np.argsort(chi2, kind="stable"):
-        if is_lead[row] or not crowded[row]:
-            rows.append(row)
-            crowded[tree.query_ball_point(x[row], _LEAST_GAP * np.sqrt(x.shape[1]))] = True
-    return np.array(rows)[np.unique(np.linspace(0, len(rows) - 1, _MOST_POINTS).astype(int))]
+
+class _HiddenLandscape(_Landscape):
+    def _variances(self, x: Array) -> Array:
+        """Those of the nearest points, when they were left out."""
+        tree = spatial.KDTree(self.model.prior.standardise(self.theta))
+        nearest = tree.query(x, x.shape[1] + 1)[1]
+        return np.mean(self.model.process.held_out_residuals[nearest, 0] ** 2, axis=1)
+
+
+def _let_go(chi2: Array) -> Array:
+    """A remoteness under which only the worse half of the points may be let go of."""
+    return (chi2 - np.median(chi2)).clip(0) / 2
 
 
 def _climb(misfit: BatchFunction, points: Array) -> tuple[Array, Array]:

@@ -20,7 +20,7 @@ from sbi_sampler.estimators.densities.density import Likelihood
 from sbi_sampler.estimators.regression.vector_model import VectorModel, fit_vector_model
 from sbi_sampler.methods.focus import Focus
 from sbi_sampler.methods.learner import BLURRED, Learned, Learner
-from sbi_sampler.methods.modes import ModeSearch
+from sbi_sampler.methods.modes import UNEXPLORED, ModeSearch
 from sbi_sampler.methods.schedule import Schedule, leniency, with_fast_rows
 from sbi_sampler.methods.summaries.derivatives import modelled_compression
 from sbi_sampler.simulation.compression import LinearSummary
@@ -153,13 +153,12 @@ class DeclaredLearner(Learner):
         if self.settings.mode == "active" and learned.vector_model:
             model, observation = learned.vector_model, self._noise.whiten(self.problem.observation)
             local = replace(model, centre=model.centre - observation)
-            search = ModeSearch(
-                local, data, self._noise.whiten(data.theory) - observation, attempts
-            )
-            leads, is_urgent = search.leads(posterior, rng)
+            search = ModeSearch(self.problem.prior, data, attempts, posterior)
+            residuals = self._noise.whiten(data.theory) - observation
+            leads, is_urgent = search.with_vectors(local, residuals, rng)
         if learned.memory.is_blurred:
             return BLURRED, leads
-        return "a possible further mode is unexplored" * is_urgent, leads
+        return UNEXPLORED * is_urgent, leads
 
     def parents_of_twins(self, learned: Learned, data: Simulations) -> Array:
         """Once, when more points have stopped helping, the pipeline's roughness is measured."""

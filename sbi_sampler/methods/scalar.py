@@ -13,9 +13,10 @@ from sbi_sampler.estimators.densities.declared import FlatDensity
 from sbi_sampler.estimators.densities.density import Likelihood
 from sbi_sampler.methods.focus import Focus
 from sbi_sampler.methods.learner import Learned, Learner
+from sbi_sampler.methods.modes import UNEXPLORED, ModeSearch
 from sbi_sampler.methods.schedule import Schedule, with_fast_rows
 from sbi_sampler.simulation.compression import LinearSummary
-from sbi_sampler.simulation.table import Simulations
+from sbi_sampler.simulation.table import Attempts, Simulations
 
 # One number a point says little, and tests little.
 _FIRST_ROUND, _LEAST_ROUND, _LEAST_WITHIN = 40, 20, 50
@@ -42,6 +43,20 @@ class ScalarLearner(Learner):
 
     def surprise(self, learned: Learned, fresh: Simulations, rng: np.random.Generator) -> float:
         return 0.0
+
+    def doubt(
+        self,
+        learned: Learned,
+        data: Simulations,
+        attempts: Attempts,
+        posterior: Array,
+        rng: np.random.Generator,
+    ) -> tuple[str, Array]:
+        if self.settings.mode != "active":
+            return "", posterior[:0]
+        search = ModeSearch(self.problem.prior, data, attempts, posterior)
+        leads, is_urgent = search.with_values(data.other_terms, rng)
+        return UNEXPLORED * is_urgent, leads
 
 
 def require_no_vector_needed(settings: Settings) -> None:

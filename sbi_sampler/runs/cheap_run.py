@@ -21,7 +21,7 @@ _DECLARED_ROWS = 8000
 
 
 def with_cheap_run(problem: Problem, settings: Settings) -> Problem:
-    if not settings.cheap_run:
+    if problem.cheap or not settings.cheap_run:
         return problem
     if problem.declared:
         raise SbiError(

@@ -112,3 +112,22 @@ def test_rows_get_the_scores_of_slopes_that_never_saw_them():
     ]
     corrected = unseen_by_slopes(x, white, white[:, None])[:, 0]
     assert np.std(corrected @ slopes.T - left_out) < 0.1 < 0.7 < np.std(white @ slopes.T - left_out)
+
+
+def test_rows_of_one_run_are_held_out_together():
+    rng = np.random.default_rng(0)
+    runs = np.repeat(np.arange(25), 4)
+    x = np.c_[rng.uniform(-2, 2, 25)[runs], rng.uniform(-2, 2, 100)]
+    y, far = np.abs(x[:, :1]) + x[:, 1:], np.zeros(100)
+    process = fit_gaussian_process(x, y, far, noisy=False, runs=runs)
+    alone = condition(process.kernel, x, y, far, noisy=False).held_out_residuals
+    refitted = [
+        y[runs == run]
+        - condition(process.kernel, x[runs != run], y[runs != run], far[4:], noisy=False)(
+            x[runs == run]
+        )
+        for run in range(25)
+    ]
+    typical = np.median(np.abs(refitted))
+    assert np.median(np.abs(process.held_out_residuals)) == pytest.approx(typical, rel=0.4)
+    assert np.median(np.abs(alone)) < typical / 3

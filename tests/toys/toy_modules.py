@@ -248,3 +248,36 @@ class Noise(Module):
             block["data_vector", "toy_data"] = DATA + self.option("data_jitter", 0.0) * noise
         if self.option("writes_covariance", False):
             block["data_vector", "toy_covariance"] = COVARIANCE
+
+
+class Tilt(Module):
+    """A cheap module that comes before the slow one. With `leaks`, it tells that one by a global."""
+
+    def run(self, block):
+        block["toy", "tilt"] = 2 * block["p", "b"]
+        SlowLevel.leaked = block["p", "b"] * self.option("leaks", 0.0)
+
+
+class SlowLevel(Module):
+    """It needs only `a`, and marks each of its runs in the file `calls`."""
+
+    leaked = 0.0
+
+    def run(self, block):
+        with Path("calls").open("a") as calls:
+            calls.write(".")
+        time.sleep(self.option("seconds", 0.0))
+        block["scratch", "level"] = np.full(6, block["p", "a"] + self.leaked)
+        block._copy_section("scratch", "slow")
+        block._delete_section("scratch")
+
+
+class FastLine(Module):
+    """It finishes `model`, and changes what the slow module wrote."""
+
+    def run(self, block):
+        assert not block.has_section("scratch")
+        if (b := block["toy", "tilt"] / 2) > self.option("fail_above", np.inf):
+            raise ValueError("too steep")
+        block[VECTOR] = model(block["slow", "level"][0], b)
+        block["slow", "level"] = np.zeros(6)
