@@ -9,6 +9,7 @@ from scipy import special
 
 from sbi_sampler.core.seeds import generator
 from sbi_sampler.core.settings import Settings
+from sbi_sampler.execution.campaign import Campaign
 from sbi_sampler.inference.checking.calibration import OBSERVATIONS
 from sbi_sampler.inference.checking.diagnosis import Findings, diagnose
 from sbi_sampler.inference.checking.gaps import lost_simulations, strained_likelihoods
@@ -22,14 +23,16 @@ from sbi_sampler.model.origin import Origin
 from sbi_sampler.sampling import smc
 from sbi_sampler.sampling.evidence import Evidence, bridge_evidence
 from sbi_sampler.simulation.problem import Problem
-from sbi_sampler.simulation.store import Store
 from sbi_sampler.simulation.table import Simulations, varies
 
 _MOST_SAVED_POINTS = 5000
 
 
-def conclude(problem: Problem, settings: Settings, store: Store, progress: Progress) -> Posterior:
-    started, data, rounds = time.monotonic(), store.simulations(), progress.history
+def conclude(
+    problem: Problem, settings: Settings, campaign: Campaign, progress: Progress
+) -> Posterior:
+    started, store, rounds = time.monotonic(), campaign.store, progress.history
+    data = store.simulations(campaign.seen)
     *earlier, final = progress.estimates
     tested, unseen = _under_test(earlier, data.take(data.is_random))
     tested, final = with_every_parameter(tested, final, data, settings)

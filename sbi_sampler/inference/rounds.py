@@ -117,7 +117,7 @@ class _Run:
             last = replace(last, simulations=last.simulations + len(ahead.requests))
             progress = replace(progress, history=[*earlier, last])
         with one_thread():
-            return conclude(self._problem, self._settings, self._store, progress)
+            return conclude(self._problem, self._settings, self._campaign, progress)
 
     def _learn(self, number: int, data: Simulations, waited: float) -> Progress:
         history, earlier = self._progress.history, self._progress.estimates

@@ -7,6 +7,7 @@ from dataclasses import replace
 
 import numpy as np
 
+from sbi_sampler.core.arrays import Array
 from sbi_sampler.core.errors import SbiError
 from sbi_sampler.core.settings import Settings
 from sbi_sampler.estimators.densities.declared import FlatDensity

@@ -19,6 +19,7 @@ log = logging.getLogger(__name__)
 
 _MOST_STAGES = 5000  # a posterior far out in its prior takes a few for each sigma
 _PASSING_SWEEPS, _FINAL_SWEEPS = 10, 60
+_MOST_PASSES, _MOST_DRIFT = 8, 5.0  # in standard errors of a mean
 _LEAST_CARRIED = 0.25  # of the effective size
 
 
@@ -57,8 +58,10 @@ def cool(
         log_z = population.log_z + special.logsumexp(gains) - np.log(len(gains))
         chosen = population.take(resample(special.softmax(gains), len(gains), rng.random()))
         chosen = replace(chosen, beta=following, log_z=log_z)
-        sweeps = _FINAL_SWEEPS if following >= beta else _PASSING_SWEEPS
-        population = _mix(target, chosen, rng, memory=0.25, most_sweeps=sweeps)[0]
+        if following < beta:
+            population = _mix(target, chosen, rng, memory=0.25, most_sweeps=_PASSING_SWEEPS)[0]
+        else:
+            population = _settle(target, chosen, rng, memory=0.25, most_sweeps=_FINAL_SWEEPS)[0]
     raise SbiError("The learned likelihood is too sharp to sample.")
 
 
@@ -72,7 +75,7 @@ def carried_over(
         return None
     log_z = population.log_z + special.logsumexp(gains) - np.log(len(gains))
     chosen = replace(now.take(resample(weights, len(gains), rng.random())), log_z=log_z)
-    return _mix(target, chosen, rng, memory=0.25, most_sweeps=_FINAL_SWEEPS)[0]
+    return _settle(target, chosen, rng, memory=0.25, most_sweeps=_FINAL_SWEEPS)[0]
 
 
 def independent_draws(
@@ -82,10 +85,26 @@ def independent_draws(
     rows = resample(np.ones(len(population.theta)), size, rng.random())
     # Two copies of a particle end up correlated by the square of this memory.
     memory = max(0.08, 3.5 / np.sqrt(size))
-    draws, mixed = _mix(target, population.take(rows), rng, memory, most_sweeps=800)
+    draws, mixed = _settle(target, population.take(rows), rng, memory, most_sweeps=800)
     if not mixed:
         log.warning("The posterior is hard to sample: some rows are not fully independent.")
     return draws.take(rng.permutation(size))
+
+
+def _settle(
+    target: Target, start: Population, rng: np.random.Generator, memory: float, most_sweeps: int
+) -> tuple[Population, bool]:
+    """Mix again while that moves the whole population, which had then lagged behind its target."""
+    for _ in range(_MOST_PASSES):
+        current, mixed = _mix(target, start, rng, memory, most_sweeps)
+        distinct = len(np.unique(start.normal[:, 0]))
+        shifts = (current.normal - start.normal).mean(axis=0) / current.normal.std(axis=0).clip(
+            1e-300
+        )
+        if np.abs(shifts).max() < _MOST_DRIFT / np.sqrt(distinct):
+            return current, mixed
+        start = current
+    return current, False
 
 
 def _mix(

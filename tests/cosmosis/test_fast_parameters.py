@@ -72,6 +72,7 @@ def test_a_run_counts_slow_runs_and_keeps_every_row():
     assert data.theory == pytest.approx(model(*data.theta.T))
     assert np.array_equal(attempts.worked, attempts.theta[:, 1] <= 1.6)
 
-    assert np.array_equal(project.run()["p--b"], chain["p--b"]) and project.calls() == 3
+    assert np.array_equal(project.run()["p--b"], chain["p--b"])
+    assert project.calls() == 3 + store.failures().total()  # only what every resumed run repeats
     assert main(["infer", "out put/chain.txt", "--drop", "0", "-o", "cut.txt"]) == 0
     assert read_chain("cut.txt")["p--b"].std() > chain["p--b"].std()

@@ -118,7 +118,7 @@ def test_rows_of_one_run_are_held_out_together():
     rng = np.random.default_rng(0)
     runs = np.repeat(np.arange(25), 4)
     x = np.c_[rng.uniform(-2, 2, 25)[runs], rng.uniform(-2, 2, 100)]
-    y, far = np.abs(x[:, :1]) + x[:, 1:], np.zeros(100)
+    y, far = np.sin(x[:, :1] ** 3) + x[:, 1:], np.zeros(100)
     process = fit_gaussian_process(x, y, far, noisy=False, runs=runs)
     alone = condition(process.kernel, x, y, far, noisy=False).held_out_residuals
     refitted = [

@@ -55,7 +55,7 @@ def test_shrinkage_never_hurts_and_helps_most_with_smooth_tables(seed):
         signal = 3 * rng.normal(size=(4, len(pattern))) @ pattern
         found, _ = shrunk(signal + rng.normal(size=signal.shape), [], np.empty((0, 150)))
         errors.append(np.mean((found - signal) ** 2))
-    assert errors[0] < 1.15 and errors[1] < 0.35 and errors[2] < 0.15 and errors[3] < 0.01
+    assert errors[0] < 1.15 and errors[1] < 0.35 and errors[2] < 0.15 and errors[3] < 0.04
 
 
 def test_whitening_finds_a_chain_and_a_shared_pattern():

@@ -251,7 +251,7 @@ class Noise(Module):
 
 
 class Tilt(Module):
-    """A cheap module that comes before the slow one. With `leaks`, it tells that one by a global."""
+    """A cheap module before the slow one. With `leaks`, it tells that one by a global."""
 
     def run(self, block):
         block["toy", "tilt"] = 2 * block["p", "b"]

@@ -6,6 +6,7 @@ vector, and each block keeps only the patterns that stand above its noise.
 """
 
 import itertools
+from collections.abc import Iterator
 
 import numpy as np
 from scipy import fft
@@ -13,6 +14,7 @@ from scipy import fft
 from sbi_sampler.core.arrays import Array
 
 _FIRST_BAND, _WIDEST_TABLE = 6, 64
+_NOISE_POWER = 0.3  # a little above what pure noise gives
 _MOST_TRIED = 8  # features, to find the table's shape
 
 
@@ -23,11 +25,12 @@ def shrunk(coefficients: Array, cuts: list[int], hints: Array) -> tuple[Array, f
     """
     size = coefficients.shape[1]
     bands = [_FIRST_BAND * 2**k for k in range(20) if _FIRST_BAND * 2**k < 0.75 * size]
-    waves, order = _sparsest_waves(coefficients)
-    flat = waves.reshape(len(waves), size)
-    flat[:, order], freedom = _by_blocks(flat[:, order], cuts, bands)
-    smooth = fft.idctn(flat.reshape(waves.shape), axes=(1, 2), norm="ortho").reshape(-1, size)
-    fits = [_by_blocks(coefficients, cuts, []), (smooth, freedom)]
+    fits = [_by_blocks(coefficients, cuts, [])]
+    for width, order in ((1, np.arange(size)), *_as_a_table(coefficients[:_MOST_TRIED])):
+        waves = _waves(coefficients, width).reshape(-1, size)
+        waves[:, order], freedom = _by_blocks(waves[:, order], cuts, bands)
+        smooth = fft.idctn(waves.reshape(len(waves), -1, width), axes=(1, 2), norm="ortho")
+        fits.append((smooth.reshape(-1, size), freedom))
     if len(hints):
         axes = np.linalg.qr(hints.T)[0]
         along = coefficients @ axes
@@ -38,26 +41,22 @@ def shrunk(coefficients: Array, cuts: list[int], hints: Array) -> tuple[Array, f
     return min(fits, key=lambda fit: np.sum((coefficients - fit[0]) ** 2) + 2 * fit[1])
 
 
-def _sparsest_waves(coefficients: Array) -> tuple[Array, Array]:
-    """Cosine transforms, and their order from the strongest.
+def _waves(rows: Array, width: int) -> Array:
+    return fft.dctn(rows.reshape(len(rows), -1, width), axes=(1, 2), norm="ortho")
 
-    A vector is often a flattened table, such as bins by angles, so each such shape is tried.
+
+def _as_a_table(rows: Array) -> Iterator[tuple[int, Array]]:
+    """A vector is often a flattened table, such as bins by angles.
+
+    It gives the width that needs the fewest waves, and their order from the strongest.
     """
-    size, strongest = coefficients.shape[1], coefficients[:_MOST_TRIED]
-
-    def transformed(rows: Array, width: int) -> Array:
-        return fft.dctn(rows.reshape(len(rows), -1, width), axes=(1, 2), norm="ortho")
-
-    def log_power(width: int) -> Array:
-        return np.log1p(transformed(strongest, width) ** 2 / 4).sum(axis=0)
-
-    widths = [width for width in range(1, min(size // 2, _WIDEST_TABLE) + 1) if size % width == 0]
-    width = min(widths or [1], key=lambda width: log_power(width).sum())
-    if width == 1:
-        return transformed(coefficients, 1), np.arange(size)
-    power = log_power(width)
-    order = np.argsort(-np.outer(power.mean(axis=1), power.mean(axis=0)), axis=None)
-    return transformed(coefficients, width), order
+    size = rows.shape[1]
+    widths = [width for width in range(2, min(size // 2, _WIDEST_TABLE) + 1) if size % width == 0]
+    if powers := [np.log1p(_waves(rows, width) ** 2 / 4).mean(axis=0) for width in widths]:
+        power = min(powers, key=np.sum)
+        # Ordered by their noise, waves that hold nothing else would stand above it.
+        strengths = (power.mean(axis=axis).clip(_NOISE_POWER) for axis in (1, 0))
+        yield power.shape[1], np.argsort(-np.outer(*strengths), axis=None, kind="stable")
 
 
 def _by_blocks(matrix: Array, row_cuts: list[int], column_cuts: list[int]) -> tuple[Array, float]:
