@@ -31,10 +31,12 @@ ROWS = [
         for n in (250, 400, None)
         for case, target in GAUSSIAN.items()
     ),
-    Row("one_draw", "noisy_mock", 1000, 0.57, ONE_DRAW),
+    *(Row("few", case, 115, 0.52) for case in GAUSSIAN),
+    Row("one_draw", "noisy_mock", 1000, 0.55, ONE_DRAW),
     Row("one_draw", "noisy_mock", 2000, 0.55, ONE_DRAW),
-    Row("black_box", "noisy_mock", 4000, 0.62, BLACK_BOX),
-    Row("skewed", "skewed", 4000, 0.63, ONE_DRAW),
+    Row("black_box", "noisy_mock", 4000, 0.55, BLACK_BOX),
+    Row("skewed", "skewed", 2000, 0.54, ONE_DRAW),
+    Row("skewed", "skewed", 4000, 0.54, ONE_DRAW),
     Row("skewed", "skewed", 11_000, 0.59, ONE_DRAW),
 ]
 TASK_TARGETS = {"two_moons": 0.554, "slcp": 0.713}
