@@ -80,8 +80,8 @@ def run(workers: int, option: str) -> tuple[float, float]:
     found, busy = SCORER["score"](PROBLEM, MODEL, out), spent / workers / clock.now
     later = (spent - clock.first) / workers / (clock.now - clock.first)
     print(
-        f"{workers} workers, {option} = {workers}: cost {spent:.0f}, time {clock.now:.1f}, of which "
-        f"{clock.first:.1f} on one worker; {busy:.0%} busy, {later:.0%} after that; "
+        f"{workers} workers, {option} = {workers}: cost {spent:.0f}, time {clock.now:.1f}, "
+        f"of which {clock.first:.1f} on one worker; {busy:.0%} busy, {later:.0%} after that; "
         f"C2ST {found['c2st']}, trusted: {found['trusted']}"
     )
     return clock.now, busy

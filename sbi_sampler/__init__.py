@@ -25,7 +25,7 @@ __all__ = [
     "tension",
     "write_report",
 ]
-__version__ = "0.3.0"
+__version__ = "0.4.0"
 
 _HOMES = {
     "Prior": "core.priors",

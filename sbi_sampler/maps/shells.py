@@ -8,7 +8,7 @@ from scipy.interpolate import CubicSpline
 from sbi_sampler.core.arrays import Array
 from sbi_sampler.core.errors import SbiError
 from sbi_sampler.theory.alignments import Alignments, alignment_bias
-from sbi_sampler.theory.limber import _check_reach, _lensing_kernel
+from sbi_sampler.theory.limber import lensing_kernel, require_within_reach
 from sbi_sampler.theory.power_grid import PowerGrid, growth_factor, power_along_line_of_sight
 from sbi_sampler.theory.redshift_distribution import RedshiftDistribution, density_at, shifted
 
@@ -79,7 +79,7 @@ def matter_shells(
             f"The shells reach z = {edges[-1]:g}, but the power spectra stop at {reach:g}. "
             "Raise CAMB's zmax."
         )
-    _check_reach(sources, zmax := min(reach, sources.z[-1]))
+    require_within_reach(sources, zmax := min(reach, sources.z[-1]))
     z, dz = _slices(edges, zmax)
     chi_of_z = CubicSpline(distance_z, distance)
     chi, dchi = chi_of_z(z), chi_of_z(z, 1) * dz
@@ -95,7 +95,7 @@ def matter_shells(
         return share / share.sum(axis=1, keepdims=True)
 
     def lensing(share: Array) -> Array:
-        return by_shell(_lensing_kernel(z, chi, share, omega_m) * dchi + bias * share)
+        return by_shell(lensing_kernel(z, chi, share, omega_m) * dchi + bias * share)
 
     if (behind := 1 - by_shell(share := shares(0)).sum(axis=1).min()) > _MOST_SOURCES_BEHIND:
         raise SbiError(

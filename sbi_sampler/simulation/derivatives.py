@@ -75,8 +75,8 @@ def finite_differences[T](
     for name, bend in zip(prior.names, bends, strict=True):
         if not np.isfinite(bend):
             raise SbiError(f"The pipeline fails at or beside the fiducial value of {name}.")
-        if bend > _MOST_BEND:
-            log.warning(f"The derivative for {name} depends on the step; summaries may be lossy.")
+    if bent := ", ".join(np.compress(bends > _MOST_BEND, prior.names)):
+        log.warning(f"The derivative for {bent} depends on the step; any scores may be lossy.")
     assert mean is not None
     return Derivatives(fiducial, mean, np.array([jacobian[index] for index in range(len(prior))]))
 

@@ -59,7 +59,7 @@ def shear_spectra(
         If over 0.1% of a bin's sources lie beyond the distances or the power spectra.
     """
     zmax = min(sources.z[-1], distance_z[-1], linear.z[-1], nonlinear.z[-1])
-    _check_reach(sources, zmax)
+    require_within_reach(sources, zmax)
     z, dz = _slices(zmax)
     chi_of_z = CubicSpline(distance_z, distance)
     chi, dchi_dz = chi_of_z(z), chi_of_z(z, 1)
@@ -67,7 +67,7 @@ def shear_spectra(
     n /= (n @ dz)[:, None]
 
     bias = alignment_bias(alignments, z, growth_factor(linear, z), omega_m)
-    kernel = _lensing_kernel(z, chi, n * dz, omega_m) + bias * n / dchi_dz
+    kernel = lensing_kernel(z, chi, n * dz, omega_m) + bias * n / dchi_dz
     power = power_along_line_of_sight(nonlinear, z, (ell + 0.5) / chi[:, None])
     return (kernel[:, None] * kernel * (dchi_dz * dz / chi**2)) @ power
 
@@ -98,13 +98,13 @@ def _slices(zmax: float) -> tuple[Array, Array]:
     return z, (1 + z) * depth * 2 * u / _N_SLICES
 
 
-def _lensing_kernel(z: Array, chi: Array, fraction: Array, omega_m: float) -> Array:
+def lensing_kernel(z: Array, chi: Array, fraction: Array, omega_m: float) -> Array:
     """The convergence per unit density contrast and distance, from each slice's sources."""
     efficiency = np.clip(1 - chi / chi[:, None], 0, None)
     return 1.5 * omega_m / _HUBBLE_DISTANCE**2 * (1 + z) * chi * (fraction @ efficiency)
 
 
-def _check_reach(sources: RedshiftDistribution, zmax: float) -> None:
+def require_within_reach(sources: RedshiftDistribution, zmax: float) -> None:
     below = cumulative_trapezoid(sources.n, sources.z, initial=0)
     lost = max(1 - np.interp(zmax, sources.z, row) / row[-1] for row in below)
     if lost > _LOST_SOURCES:

@@ -63,7 +63,7 @@ class PointwiseFitter:
         self._expansion = Expansion.about(self.kernel, self._x, data.remoteness, most)
 
     def forms(self, observation: Array, leave_out: Collection[str] = ()) -> dict[str, Likelihood]:
-        """By name, with the most forgiving first."""
+        """By name. The first is the safest guess, where they cannot be tested."""
         wanted = (form for form in self._forms() if form[0] not in leave_out)
         return {name: self._fit(frame, fit, observation) for name, frame, fit in wanted}
 
@@ -75,7 +75,7 @@ class PointwiseFitter:
     def _forms(self) -> Iterator[tuple[str, Frame, Fit | None]]:
         plain, (residuals, patterns) = self._plain, self._residuals(self._plain)
         chained = replace(plain, mixing=sparse_whitening(second_moment(residuals), len(residuals)))
-        if are_correlated(residuals / np.abs(residuals).mean(axis=0).clip(1e-150)):
+        if are_correlated(residuals / _typical_sizes(residuals)):
             for name, is_sparse in ((SHARED, False), ("linked Gaussian points", True)):
                 mixing = whitening_for(residuals, patterns, is_sparse=is_sparse)
                 yield name, replace(plain, mixing=mixing), fit_gaussian
@@ -86,11 +86,14 @@ class PointwiseFitter:
                 yield "logarithms with shared patterns", replace(logs, mixing=mixing), fit_gaussian
                 mixing = whitening_for(*of_logs, is_sparse=True)
                 yield "linked logarithms", replace(logs, mixing=mixing), fit_continuous
+        yield INDEPENDENT, Frame.of(self._rows, keeps_counts=True), None
         if residuals.shape[1] <= min(_MOST_UNMIXED, len(residuals) / 10):
             mixing = symmetric_power(second_moment(residuals), -0.5)
             mixing = mixing @ independent_axes(residuals @ mixing)
             yield "mixed independent sources", replace(plain, mixing=mixing), fit_continuous
-        yield INDEPENDENT, Frame.of(self._rows, keeps_counts=True), None
+        # The cosine waves of stationary noise are nearly independent, whatever sets its spectrum.
+        waves = fft.dct(np.diag(1 / _typical_sizes(residuals)), norm="ortho")
+        yield "independent waves", replace(plain, mixing=waves), fit_continuous
 
     def _fit(
         self,
@@ -143,3 +146,7 @@ class PointwiseFitter:
         explained = np.linalg.qr(x - x.mean(axis=0))[0].T @ y
         patterns = np.linalg.svd(explained, full_matrices=False)[2][:_TUNING_DIRECTIONS]
         return tuned_kernel(x, y @ patterns.T, self._data.remoteness, noisy=True, start=start)
+
+
+def _typical_sizes(residuals: Array) -> Array:
+    return np.abs(residuals).mean(axis=0).clip(1e-150)
