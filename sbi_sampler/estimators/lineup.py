@@ -14,7 +14,7 @@ from sbi_sampler.core.arrays import Array
 from sbi_sampler.core.linalg import linear_residuals, second_moment, symmetric_power
 from sbi_sampler.estimators.densities.density import Density
 
-_CANDIDATES = 48
+_CANDIDATES, _CHUNK = 48, 32
 _WORST_LOSS = 8.0  # so that one wild row cannot outvote the rest
 _WAVES = 8
 _LEAST_SIGMAS = 4.5
@@ -35,7 +35,14 @@ class LineUp:
         """Rows with the same parameters must lie far apart."""
         count, distinct = len(theta), len(np.unique(theta, axis=0))
         candidates = (np.arange(count) + np.arange(min(_CANDIDATES, distinct))[:, None]) % count
-        logits = np.array([density.log_prob(summaries, theta[rows]) for rows in candidates])
+        each = len(candidates)
+
+        def at_candidates(rows: Array) -> Array:
+            points = theta[candidates[:, rows].T.ravel()]
+            return density.log_prob(np.repeat(summaries[rows], each, axis=0), points)
+
+        chunks = np.array_split(np.arange(count), 1 + count // _CHUNK)
+        logits = np.concatenate(list(map(at_candidates, chunks))).reshape(count, each).T
         logits = np.nan_to_num(logits, nan=-1e30, neginf=-1e30)
         return cls(special.log_softmax(logits, axis=0), candidates)
 

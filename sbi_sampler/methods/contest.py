@@ -71,9 +71,9 @@ class Contest:
         gaps = {name: each.losses - best for name, each in self._line_ups.items()}
         return {n for n, gap in gaps.items() if gap.mean() > _FAR_BEHIND + 3 * stats.sem(gap)}
 
-    def is_sound(self, name: str) -> bool:
-        """Whether it is as sure as it should be, and has found what the vectors hold."""
+    def fault(self, name: str) -> float:
+        """At most 1 if it is as sure as it should be, and has found what the vectors hold."""
         line_up = self._line_ups[name]
         lost, excess = self._held_out.lost_share(line_up, self._prior), line_up.overconfidence()
         log.debug(f"{name}: lost {lost:.2f}, overconfidence {excess:+.2f}")
-        return lost < _MOST_LOST and abs(excess) < _MOST_OVERCONFIDENCE
+        return max(lost / _MOST_LOST, abs(excess) / _MOST_OVERCONFIDENCE)

@@ -29,6 +29,7 @@ COMPRESSED = "flows for summaries"
 
 _LEAST_JUDGED = 300  # simulations. With fewer, any model has faults that more would mend.
 _TRIAL_SHARE = 0.7
+_GROSS_FAULT = 3.0  # for which the flows are used before they have been tested
 _LOYALTY = 0.7  # of the last choice's error, since every change moves the posterior
 
 
@@ -62,11 +63,14 @@ class SimulatedLearner(Learner):
             return (contest and contest.winner(errors)) or next(iter(entries))
 
         chosen = winner() if entries else COMPRESSED
-        is_faulty = is_judged and contest and chosen in contest and not contest.is_sound(chosen)
-        if self._always_compresses or not entries or is_faulty:
+        fault = contest.fault(chosen) if is_judged and contest and chosen in contest else 0.0
+        if self._always_compresses or not entries or fault > 1:
             entries[COMPRESSED] = compressed = self._compressed(data, focus, memory, rng)
             memory = replace(memory, summaries=compressed.memory[0], kernel=compressed.memory[1])
-            chosen = winner() if contest and COMPRESSED in contest else COMPRESSED
+            if contest and COMPRESSED in contest:
+                chosen = winner()
+            elif self._always_compresses or fault > _GROSS_FAULT:
+                chosen = COMPRESSED
         likelihoods = {name: entry.likelihood for name, entry in entries.items()}
         memory = replace(
             memory, entries=likelihoods, chosen=chosen, seen=data.indices, whole_kernel=kernel
@@ -112,7 +116,7 @@ class SimulatedLearner(Learner):
         fitter = fitter_for(problem, data, far, summariser.jacobians, memory.whole_kernel)
         forms = fitter.forms(problem.observation, memory.dropped)
         if self._guide:
-            forms |= self._guide.corrected(fitter, problem.observation)
+            forms |= self._guide.corrected(data)
         is_short = not summariser.compresses
         entries = {n: as_learned(form, problem.observation, is_short) for n, form in forms.items()}
         return entries, fitter.kernel

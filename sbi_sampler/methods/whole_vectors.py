@@ -52,7 +52,7 @@ def as_learned(form: Likelihood, observation: Array, is_short: bool) -> Learned:
     assert isinstance(frame, Frame) and isinstance(density, PointwiseDensity)
     is_of_data = is_short and len(frame.columns) == len(observation)
     return Learned(
-        replace(form, offset=frame.log_jacobian(observation)),
+        replace(form, offset=frame.log_jacobian(observation) if is_of_data else 0.0),
         normalised_for="data" if is_of_data else "summaries",
         log_error=float(np.sqrt(density.model_variance)),
     )
@@ -89,8 +89,14 @@ class CheapGuide:
         spread = latin_hypercube(self.problem.prior, size - len(guided), rng)
         return rng.permutation(np.vstack([guided, spread]))
 
-    def corrected(self, fitter: PointwiseFitter, observation: Array) -> dict[str, Likelihood]:
-        return {
-            f"the cheap run's {name}, corrected": fitter.corrected(form, observation)
-            for name, form in self.forms.items()
-        }
+    def corrected(self, data: Simulations) -> dict[str, Likelihood]:
+        """From simulations that lie where the cheap ones did, as elsewhere a form only guesses."""
+        problem, found = self.problem, {}
+        for name, form in self.forms.items():
+            far = np.nan_to_num(form(self.near).max() - form(data.theta), nan=np.inf).clip(0)
+            rows = far <= _REACH * (len(problem.prior) + 4) / 2
+            if rows.sum() >= 4 * len(problem.prior) + 16:
+                fitter = fitter_for(problem, data.take(rows), far[rows])
+                label = f"the cheap run's {name}, corrected"
+                found[label] = fitter.corrected(form, problem.observation)
+        return found

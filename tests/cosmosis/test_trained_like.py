@@ -70,7 +70,7 @@ def test_polychord_on_two_runs_that_share_a_term(runs):
         "one": {"run": runs["tied"], "other_terms": "keep"},
         "two": {"run": runs["second"], "other_terms": "drop"},
     }
-    polychord = {"live_points": 60, "num_repeats": 3, "random_seed": 1, "cluster_posteriors": "F"}
+    polychord = {"live_points": 60, "num_repeats": 6, "random_seed": 1, "cluster_posteriors": "F"}
     sections = {"runtime": {"sampler": "polychord"}, "polychord": polychord}
     both = project(trained, values=VALUES | {"b": "-1 0.3 5"}, **sections)
     ended = both.command("cosmosis", "pipeline.ini")  # PolyChord may end its process

@@ -123,7 +123,7 @@ def test_a_spoiled_black_box_fails_calibration(spoil, fault):
 def test_a_healthy_black_box_is_calibrated_and_fits(mode):
     posterior = black_box(observed(0), simulations=3000, mode=mode)
     outcomes = {check.name: check.passed for check in posterior.diagnostics.checks[1:]}
-    assert outcomes == {"calibration": True, "fit": True, "exact": None}
+    assert outcomes == {"calibration": True, "fit": True, "exact": None, "information": True}
 
 
 @pytest.mark.parametrize("run", [declared, black_box])

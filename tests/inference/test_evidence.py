@@ -83,7 +83,17 @@ def test_a_short_black_box_gives_the_evidence_of_its_data_in_their_own_units():
     assert abs(evidence.log_z - problem.log_z()) < 2.5 * evidence.log_z_error < 0.6
 
 
-def test_a_long_black_box_gives_the_evidence_of_its_summaries():
+def test_a_long_black_box_gives_the_evidence_of_its_vector_in_the_frame_that_it_chose():
+    problem = LinearProblem(40)
+    posterior = infer(problem.prior, problem.simulate, problem.data, simulations=1500)
+    evidence, frame = posterior.evidence, posterior.model.likelihood.summary
+    exact = problem.log_z() - frame.log_jacobian(problem.data)
+    assert evidence.of == "summaries"
+    assert abs(evidence.log_z - exact) < 2.5 * evidence.log_z_error < 1
+
+
+def test_a_compressed_black_box_gives_the_evidence_of_its_summaries(monkeypatch):
+    monkeypatch.setattr("sbi_sampler.methods.nle_simulated.LONGEST_WHOLE", 0)
     problem = LinearProblem(40)
     posterior = infer(problem.prior, problem.simulate, problem.data, simulations=1500)
     evidence, exact = posterior.evidence, problem.log_z(posterior.model.likelihood.summary.weights)

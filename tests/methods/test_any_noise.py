@@ -5,6 +5,7 @@ import pytest
 
 from sbi_sampler import SbiError, infer, load
 from sbi_sampler.methods import nle_simulated
+from sbi_sampler.simulation.store import Store
 from tests.toys.black_boxes import BLACK_BOXES, decay
 from tests.toys.toy_project import Project
 
@@ -95,6 +96,8 @@ def test_a_cheap_run_that_cannot_help_is_refused_before_any_simulation(change, m
 def test_an_ini_names_a_cheap_run(folder_with_spaces):
     cheap = Project("Theory Gaussian", output={"filename": "Cheap Run.txt"})
     assert cheap.command("cosmosis", "pipeline.ini").returncode == 0
-    costly = {"noise_draws": 1, "samples": 200, "simulations": 120, "cheap_run": "Cheap Run.txt"}
-    result = Project("Theory Noise", sbi=costly).command("cosmosis", "pipeline.ini")
-    assert "the cheap run's" in result.stdout + result.stderr
+    costly = {"simulations": 120, "stage": "simulate", "cheap_run": "Cheap Run.txt"}
+    assert Project("Theory Noise", sbi=costly).command("cosmosis", "pipeline.ini").returncode == 0
+    first = Store.open("out put/chain.sbi/store").batches[0, "design"].requests
+    known = Store.open("Cheap Run.sbi/store").simulations().theta
+    assert np.mean([request.theta in known for request in first]) > 0.6

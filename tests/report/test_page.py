@@ -25,7 +25,7 @@ def test_numbers_are_rounded_by_their_width(numbers, latex):
 
 def test_one_oddly_named_parameter_from_python_with_a_figure_that_fails(tmp_path, monkeypatch):
     problem = {NAME: (-1, 1)}, lambda theta, rng: np.tile(theta, 3), [0.1, 0.2, 0.3]
-    posterior = sbi_sampler.infer(*problem, covariance=0.03 * np.eye(3), samples=1000)
+    posterior = sbi_sampler.infer(*problem, covariance=0.03 * np.eye(3), samples=10_000)
     with pytest.raises(sbi_sampler.SbiError, match="not a parameter"):
         write_report(posterior, tmp_path / "a.html", truth={"b": 1})
     monkeypatch.setattr(figures, "coverage", lambda *_: 1 / 0)

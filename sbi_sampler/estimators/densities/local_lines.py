@@ -11,7 +11,7 @@ from sbi_sampler.core.priors import Prior
 from sbi_sampler.estimators.densities.linear_posterior import LinearDensity
 from sbi_sampler.estimators.regression.linear_fit import LinearFit, fit_linear
 
-_KEPT_LINES = 256
+_KEPT_LINES = 2048  # more than the checks go round
 _LEAST_NOISY_ROWS = 100  # fewer could not tell a good line from a lucky one
 
 

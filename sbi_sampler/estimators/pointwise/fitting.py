@@ -38,7 +38,7 @@ type Fit = Callable[[Expansion, Array, Array | None, Array], Fitted]
 INDEPENDENT, SHARED = "independent points", "Gaussian points with shared patterns"
 _MOST_UNMIXED = 32  # points
 _MOST_CENTRES, _ROWS_A_FEATURE = 200, 4
-_TUNING_DIRECTIONS, _WAVES = 4, 8
+_TUNING_DIRECTIONS, _WAVES, _MOST_PATTERNS = 4, 8, 11
 
 
 @dataclass(frozen=True)
@@ -115,7 +115,8 @@ class PointwiseFitter:
         for columns, chosen, known in plans:
             if len(columns):
                 at = known.surfaces(self._x) if known else None
-                found = chosen(self._expansion, draws[..., columns], at, hints[:, columns])
+                patterns = hints[:, columns] if at is None else _patterns_of(at, len(columns))
+                found = chosen(self._expansion, draws[..., columns], at, patterns)
                 earlier = known.processes if known else ()
                 processes = [self._expansion.process(found.parts), *earlier]
                 sections.append(Section(columns, found.marginal, processes))
@@ -146,6 +147,14 @@ class PointwiseFitter:
         explained = np.linalg.qr(x - x.mean(axis=0))[0].T @ y
         patterns = np.linalg.svd(explained, full_matrices=False)[2][:_TUNING_DIRECTIONS]
         return tuned_kernel(x, y @ patterns.T, self._data.remoteness, noisy=True, start=start)
+
+
+def _patterns_of(surfaces: Array, size: int) -> Array:
+    """A biased simulator is often off as a change of parameters would be, or by its scatter."""
+    centres, log_scales = surfaces[:, :size], surfaces[:, size:]
+    moves = np.linalg.svd(centres - centres.mean(axis=0), full_matrices=False)[2]
+    scales = np.exp(log_scales).mean(axis=0) if log_scales.size else np.ones(size)
+    return np.vstack([scales, moves[: min(size // 4, _MOST_PATTERNS)]])
 
 
 def _typical_sizes(residuals: Array) -> Array:

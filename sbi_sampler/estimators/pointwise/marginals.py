@@ -10,7 +10,8 @@ from sbi_sampler.estimators.pointwise.shapes import Shapes, fit_shapes
 from sbi_sampler.estimators.pointwise.surfaces import Surface, fit_surface
 from sbi_sampler.estimators.regression.gaussian_process import Expansion
 
-_STEPS = 3
+_STEPS, _MOST_LEVERAGE = 3, 0.05
+_MOST_STEP = 5.0  # of a centre, in its point's typical scales
 _LEAST_COUNT = 0.2  # expected in all the simulations, where none was seen
 _MOST_LOG_SCALE = 30.0
 
@@ -99,6 +100,7 @@ def fit_continuous(expansion: Expansion, draws: Array, guess: Array | None, hint
     # Absolute residuals give a first scale that a few outliers cannot move.
     sizes = np.abs(residuals) * np.exp(-scale_guess)
     typical = np.maximum(np.median(sizes, axis=(0, 1)), 0.1 * sizes.mean(axis=(0, 1))) + 1e-150
+    typical = typical if guess is None else np.median(typical)
     targets = np.log(1.5 * typical + sizes * 3).mean(axis=0) - 1.15
     scale = fit_surface(expansion, targets, hints[:0])
 
@@ -106,11 +108,16 @@ def fit_continuous(expansion: Expansion, draws: Array, guess: Array | None, hint
         residuals = draws - centre_guess - centre.values
         return residuals * np.exp(-scale_guess - scale.values)
 
+    # A row far from the others decides its own scale, which one outlier would then blow up.
+    damping = np.minimum(_MOST_LEVERAGE / np.sum(expansion.basis**2, axis=1, keepdims=True), 1.0)
+    damping /= np.median(damping)
     for _ in range(_STEPS):
         standard = standardised()
         shifts, stretches = fit_shapes(standard.reshape(-1, size)).pulls(standard)
         sigma = np.exp(scale_guess + scale.values)
-        scale = fit_surface(expansion, scale.values + stretches.mean(axis=0), hints[:0])
+        sigma = np.minimum(sigma, _MOST_STEP * np.median(sigma, axis=0))
+        stretches = stretches.mean(axis=0) * np.minimum(damping, 1.0)
+        scale = fit_surface(expansion, scale.values + stretches, hints[:0])
         centre = fit_surface(expansion, centre.values + sigma * shifts.mean(axis=0), hints)
 
     standard = standardised().reshape(-1, size) * np.sqrt(_inflation(centre, draws))

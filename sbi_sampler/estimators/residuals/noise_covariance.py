@@ -88,10 +88,13 @@ def sparse_whitening(sample: Array, count: int) -> Array:
         cross, own = sample[point, : point + 1].copy(), np.diag(sample)[: point + 1].copy()
         chosen, taken = list[int](), np.empty((0, point + 1))
         while len(chosen) < min(point, _MOST_PREDICTORS, count // 10):
-            gains = cross[:-1] ** 2 / own[:-1].clip(1e-10 * np.diag(sample)[:point])
+            is_left = own > 1e-10 * np.diag(sample)[: point + 1]  # some points repeat others
+            gains = (cross**2 / np.where(is_left, own, np.inf))[:-1] * is_left[-1]
             best = int(np.argmax(gains))
             is_beside = best >= point - len(chosen) - 1  # a neighbour needs less proof
-            if count * gains[best] <= (_LEAST_CHI2 + 2 * np.log(point) * (not is_beside)) * own[-1]:
+            if count * gains[best] <= (_LEAST_CHI2 + 2 * np.log(point) * (not is_beside)) * abs(
+                own[-1]
+            ):
                 break
             column = (sample[best, : point + 1] - taken[:, best] @ taken) / np.sqrt(own[best])
             cross, own = cross - column[-1] * column, own - column**2
