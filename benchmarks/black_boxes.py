@@ -62,13 +62,13 @@ def own() -> list[bool]:
 
 
 def cheap() -> list[bool]:
-    """The cheap simulator is a sigma off in the first parameter, and has 30% too much scatter."""
-    box = BLACK_BOXES["skewed and unordered"]
-    shift, bias = np.linalg.cholesky(np.cov(box.exact.T))[:, 0], 0.08 * np.euler_gamma
+    return [
+        met for name in ("correlated lognormal", "skewed and unordered") for met in _cheap(name)
+    ]
 
-    def approximate(theta: np.ndarray, rng: np.random.Generator) -> np.ndarray:
-        mean = box.mean(*theta + shift) + bias
-        return mean + 1.3 * (box.simulate(theta + shift, rng) - mean)
+
+def _cheap(name: str) -> list[bool]:
+    box = BLACK_BOXES[name]
 
     def score(label: str, simulations: int, **options: str) -> float:
         found = (
@@ -76,14 +76,14 @@ def cheap() -> list[bool]:
             for seed in SEEDS
         )
         scores = [SCORER["c2st"](posterior.samples, box.exact) for posterior in found]
-        print(f"{label}, {simulations} simulations: C2ST {np.round(scores, 3)}", flush=True)
+        print(f"{name}, {label}, {simulations} simulations: C2ST {np.round(scores, 3)}", flush=True)
         return float(np.mean(scores))
 
     with tempfile.TemporaryDirectory() as folder:
         biased, useless, size = f"{folder}/biased", f"{folder}/useless", len(box.data)
-        infer(box.prior, approximate, box.data, folder=biased, simulations=10_000, report=False)
+        infer(box.prior, box.approximate, box.data, folder=biased, simulations=10_000, report=False)
         noise = lambda _, rng: rng.standard_normal(size)  # noqa: E731
-        infer(box.prior, noise, box.data, folder=useless, simulations=300, report=False)
+        infer(box.prior, noise, box.data, folder=useless, simulations=150, report=False)
         alone, few = score("alone", 1500), score("alone", 300)
         helped = score("with the cheap run", 300, cheap_run=biased)
         misled = score("with a useless run", 300, cheap_run=useless)

@@ -47,21 +47,18 @@ def test_linear_scores_of_gaussian_noise_lose_nothing(monkeypatch):
 @pytest.fixture(scope="module")
 def cheap_runs(tmp_path_factory):
     """One that is biased by about a sigma and too noisy, and one that ignores its parameters."""
-    box, folder = BLACK_BOXES["skewed and unordered"], tmp_path_factory.mktemp("cheap")
-    shift = np.linalg.cholesky(np.cov(box.exact.T))[:, 0]
-
-    def biased(theta, rng):
-        return 1.3 * box.simulate(theta + shift, rng) - 0.3 * (box.mean(*theta + shift) + 0.046)
-
+    box, folder = BLACK_BOXES["correlated lognormal"], tmp_path_factory.mktemp("cheap")
     options = {"samples": 200, "report": False}
-    infer(box.prior, biased, box.data, folder=folder / "Biased", simulations=4000, **options)
+    infer(
+        box.prior, box.approximate, box.data, folder=folder / "Biased", simulations=4000, **options
+    )
     useless = lambda _, rng: rng.standard_normal(len(box.data))  # noqa: E731
-    infer(box.prior, useless, box.data, folder=folder / "useless", simulations=250, **options)
+    infer(box.prior, useless, box.data, folder=folder / "useless", simulations=120, **options)
     return folder
 
 
 def test_a_cheap_run_saves_simulations_and_a_useless_one_costs_nothing(cheap_runs):
-    box = BLACK_BOXES["skewed and unordered"]
+    box = BLACK_BOXES["correlated lognormal"]
 
     def error(**options):
         posterior = infer(
@@ -97,7 +94,10 @@ def test_an_ini_names_a_cheap_run(folder_with_spaces):
     cheap = Project("Theory Gaussian", output={"filename": "Cheap Run.txt"})
     assert cheap.command("cosmosis", "pipeline.ini").returncode == 0
     costly = {"simulations": 120, "stage": "simulate", "cheap_run": "Cheap Run.txt"}
-    assert Project("Theory Noise", sbi=costly).command("cosmosis", "pipeline.ini").returncode == 0
+    assert (
+        Project("Theory Gaussian Noise", sbi=costly).command("cosmosis", "pipeline.ini").returncode
+        == 0
+    )
     first = Store.open("out put/chain.sbi/store").batches[0, "design"].requests
     known = Store.open("Cheap Run.sbi/store").simulations().theta
     assert np.mean([request.theta in known for request in first]) > 0.6

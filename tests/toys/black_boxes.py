@@ -30,6 +30,7 @@ class BlackBox:
     log_density: Callable
     ranges: tuple = tuple(DECAY)
     truth: tuple = tuple(TRUTH)
+    is_positive: bool = False
 
     @cached_property
     def prior(self):
@@ -41,6 +42,16 @@ class BlackBox:
     @cached_property
     def data(self):
         return self.simulate(self.truth, np.random.default_rng(3))
+
+    def approximate(self, theta, rng):
+        """A cheap stand-in. It is a sigma off in the first parameter, with 30% more scatter."""
+        mean = self.mean(*theta + self._bias)
+        noisy = self.draw(mean, rng)
+        return mean * (noisy / mean) ** 1.3 if self.is_positive else mean + 1.3 * (noisy - mean)
+
+    @cached_property
+    def _bias(self):
+        return np.linalg.cholesky(np.cov(self.exact.T))[:, 0]
 
     def log_likelihood(self, theta):
         return self.log_density(self.data, self.mean(*theta.T[:, :, None])).sum(axis=1)
@@ -119,6 +130,7 @@ BLACK_BOXES = {
         lambda *theta: decay(*theta) + 0.6,
         lambda mean, rng: mean * np.exp(0.2 * MIXING @ rng.standard_normal(len(T))),
         lambda data, mean: stats.norm.logpdf(_white(np.log(data / mean)) / 0.2),
+        is_positive=True,
     ),
     "mixed heavy tails": BlackBox(
         decay,
