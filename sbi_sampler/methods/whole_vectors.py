@@ -54,7 +54,7 @@ def as_learned(form: Likelihood, observation: Array, is_short: bool) -> Learned:
     return Learned(
         replace(form, offset=frame.log_jacobian(observation) if is_of_data else 0.0),
         normalised_for="data" if is_of_data else "summaries",
-        log_error=float(np.sqrt(density.model_variance)),
+        log_error=float(np.sqrt(2 * density.model_variance)),  # as much again is shrunk away
     )
 
 
