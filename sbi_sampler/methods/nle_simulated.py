@@ -116,7 +116,7 @@ class SimulatedLearner(Learner):
         fitter = fitter_for(problem, data, far, summariser.jacobians, memory.whole_kernel)
         forms = fitter.forms(problem.observation, memory.dropped)
         if self._guide:
-            forms |= self._guide.corrected(data)
+            forms |= self._guide.corrected(data, focus)
         is_short = not summariser.compresses
         entries = {n: as_learned(form, problem.observation, is_short) for n, form in forms.items()}
         return entries, fitter.kernel

@@ -13,6 +13,7 @@ from sbi_sampler.estimators.pointwise.frames import Frame
 from sbi_sampler.estimators.regression.kernel import Kernel
 from sbi_sampler.estimators.regression.vector_model import principal_directions
 from sbi_sampler.methods.contest import Contest, HeldOut
+from sbi_sampler.methods.focus import Focus
 from sbi_sampler.methods.learner import Learned
 from sbi_sampler.simulation.design import latin_hypercube
 from sbi_sampler.simulation.problem import Problem
@@ -89,11 +90,12 @@ class CheapGuide:
         spread = latin_hypercube(self.problem.prior, size - len(guided), rng)
         return rng.permutation(np.vstack([guided, spread]))
 
-    def corrected(self, data: Simulations) -> dict[str, Likelihood]:
-        """From simulations that lie where the cheap ones did, as elsewhere a form only guesses."""
+    def corrected(self, data: Simulations, focus: Focus | None) -> dict[str, Likelihood]:
+        """From simulations near either posterior, as elsewhere a cheap form only guesses."""
         problem, found = self.problem, {}
         for name, form in self.forms.items():
             far = np.nan_to_num(form(self.near).max() - form(data.theta), nan=np.inf).clip(0)
+            far = np.minimum(far, focus.remoteness(data.theta)) if focus else far
             rows = far <= _REACH * (len(problem.prior) + 4) / 2
             if rows.sum() >= 4 * len(problem.prior) + 16:
                 fitter = fitter_for(problem, data.take(rows), far[rows])
