@@ -19,7 +19,8 @@ demo: setup
 	$(BIN)/cosmosis-sbi plot output/demo.txt
 
 test: setup
-	$(IN_VENV) OMP_NUM_THREADS=1 pytest --numprocesses $(CORES) --maxprocesses 4 --dist loadfile $(ARGS)
+	$(IN_VENV) OMP_NUM_THREADS=1 pytest --numprocesses $(CORES) --maxprocesses 4 --dist loadfile \
+		-m "not long" $(ARGS)
 
 lint: setup
 	$(BIN)/ruff check .

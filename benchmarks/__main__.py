@@ -6,6 +6,7 @@ import sys
 from benchmarks.runs import SHARED
 
 NAMES = (
+    "long_tests",
     "accuracy",
     "side_by_side",
     "kids",

@@ -39,7 +39,12 @@ def project(repo, tmp_path):
     [
         ("real_data", ["sbi.simulations=400"], 0.54),
         ("far_mock", [], 0.54),
-        ("noisy_mock", ["sbi.simulations=2000", "sbi.noise_draws=1"], 0.55),
+        pytest.param(
+            "noisy_mock",
+            ["sbi.simulations=2000", "sbi.noise_draws=1"],
+            0.55,
+            marks=pytest.mark.long,
+        ),
     ],
 )
 def test_the_stand_in_against_its_exact_posterior(case, options, most, shared, project):

@@ -132,6 +132,7 @@ def test_a_simulators_covariance_is_kept_for_compression():
     assert np.array_equal(found.recipe.covariances[0], COVARIANCE) and found.layout.simulated
 
 
+@pytest.mark.long
 def test_the_posterior_is_the_simulators_and_not_the_declared_one():
     sections = {"Noise": {"source": "gumbel"}, "sbi": {"simulations": 100}}
     project = Project("Theory Noise Gaussian PriorModule", **sections)

@@ -35,6 +35,7 @@ def failed(posterior):
     return {check.name for check in posterior.diagnostics.failed}
 
 
+@pytest.mark.long
 def test_at_most_one_of_twenty_healthy_runs_is_flagged():
     runs = [declared(observed(seed), seed=seed) for seed in range(20)]
     assert sum(not run.trusted for run in runs) <= 1
@@ -104,6 +105,7 @@ def test_a_spoiled_gaussian_run_fails_the_exact_check(spoil, fault):
 
 
 @pytest.mark.parametrize("fault", FAULTS)
+@pytest.mark.long
 def test_a_spoiled_run_on_noisy_draws_is_held_against_the_whole_vector(spoil, fault):
     spoil(**fault)
     posterior = declared(observed(0), simulations=1500, noise_draws=1)
@@ -119,7 +121,7 @@ def test_a_spoiled_black_box_fails_calibration(spoil, fault):
     assert "calibration" in failed(black_box(observed(0), simulations=3000))
 
 
-@pytest.mark.parametrize("mode", ["active", "batch"])
+@pytest.mark.parametrize("mode", ["active", pytest.param("batch", marks=pytest.mark.long)])
 def test_a_healthy_black_box_is_calibrated_and_fits(mode):
     posterior = black_box(observed(0), simulations=3000, mode=mode)
     outcomes = {check.name: check.passed for check in posterior.diagnostics.checks[1:]}

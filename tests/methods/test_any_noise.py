@@ -14,7 +14,10 @@ def information(posterior):
     return next(check for check in posterior.diagnostics.checks if check.name == "information")
 
 
-@pytest.mark.parametrize("name", ["counts over decades", "outliers", "mixed heavy tails"])
+@pytest.mark.parametrize(
+    "name",
+    ["counts over decades", "outliers", pytest.param("mixed heavy tails", marks=pytest.mark.long)],
+)
 def test_a_run_stops_by_itself_at_the_exact_posterior(name, distance, width_error, tmp_path):
     box = BLACK_BOXES[name]
     posterior = infer(box.prior, box.simulate, box.data, samples=3000)
@@ -57,6 +60,7 @@ def cheap_runs(tmp_path_factory):
     return folder
 
 
+@pytest.mark.long
 def test_a_cheap_run_saves_simulations_and_a_useless_one_costs_nothing(cheap_runs):
     box = BLACK_BOXES["correlated lognormal"]
 

@@ -52,7 +52,10 @@ def amortised(method):
     return infer(PRIOR, lambda t, rng: mean(t, bend), data, covariance=np.eye(3), **options)
 
 
-@pytest.mark.parametrize("method", METHODS)
+@pytest.mark.parametrize(
+    "method",
+    [pytest.param(m, marks=[] if m in ("nle", "linear") else pytest.mark.long) for m in METHODS],
+)
 def test_rounds_find_a_posterior_that_the_prior_cuts(
     method, exact, distance, width_error, tmp_path
 ):

@@ -18,6 +18,7 @@ MIXED = Prior({"a": (0, 1), "b": stats.norm(3, 2), "c": (-5, 5)})
 KEPT = np.array([0])
 
 
+@pytest.mark.long
 def test_every_column_is_the_posterior_given_the_kept_scores(tmp_path):
     points = []
 
