@@ -49,12 +49,9 @@ def test_linear_scores_of_gaussian_noise_lose_nothing(monkeypatch):
 
 @pytest.fixture(scope="module")
 def cheap_runs(tmp_path_factory):
-    """One that is biased by about a sigma and too noisy, and one that ignores its parameters."""
+    """A folder with a run whose simulator ignores its parameters."""
     box, folder = BLACK_BOXES["correlated lognormal"], tmp_path_factory.mktemp("cheap")
     options = {"samples": 200, "report": False}
-    infer(
-        box.prior, box.approximate, box.data, folder=folder / "Biased", simulations=4000, **options
-    )
     useless = lambda _, rng: rng.standard_normal(len(box.data))  # noqa: E731
     infer(box.prior, useless, box.data, folder=folder / "useless", simulations=120, **options)
     return folder
@@ -63,6 +60,8 @@ def cheap_runs(tmp_path_factory):
 @pytest.mark.long
 def test_a_cheap_run_saves_simulations_and_a_useless_one_costs_nothing(cheap_runs):
     box = BLACK_BOXES["correlated lognormal"]
+    biased = {"folder": cheap_runs / "Biased", "simulations": 4000, "samples": 200, "report": False}
+    infer(box.prior, box.approximate, box.data, **biased)
 
     def error(**options):
         posterior = infer(

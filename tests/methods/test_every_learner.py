@@ -52,10 +52,12 @@ def amortised(method):
     return infer(PRIOR, lambda t, rng: mean(t, bend), data, covariance=np.eye(3), **options)
 
 
-@pytest.mark.parametrize(
-    "method",
-    [pytest.param(m, marks=[] if m in ("nle", "linear") else pytest.mark.long) for m in METHODS],
-)
+def long_with_networks(methods):
+    quick = ("nle", "linear")
+    return [pytest.param(m, marks=[] if m in quick else pytest.mark.long) for m in methods]
+
+
+@pytest.mark.parametrize("method", long_with_networks(METHODS))
 def test_rounds_find_a_posterior_that_the_prior_cuts(
     method, exact, distance, width_error, tmp_path
 ):
@@ -112,7 +114,7 @@ def test_stored_simulations_from_an_unknown_proposal(method, exact, distance, wi
     assert width_error(posterior.samples, right) < 0.1
 
 
-@pytest.mark.parametrize("method", REANALYSING)
+@pytest.mark.parametrize("method", long_with_networks(REANALYSING))
 def test_an_amortised_model_answers_across_the_prior(method, exact, distance, width_error):
     model, bend = amortised(method).model, bend_for(method)
     for data in mean(TRUTHS, bend) + NOISE:
