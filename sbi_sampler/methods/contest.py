@@ -1,7 +1,7 @@
 """Choose among likelihoods, by how last round's versions of them fare on this round's points."""
 
 import logging
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 
 import numpy as np
@@ -57,18 +57,15 @@ class Contest:
 
     def winner(self, errors: Mapping[str, float]) -> str | None:
         """Of the entries in `errors` that tie with the best, the one that expects the least."""
-        losses = {name: self._line_ups[name].losses for name in errors if name in self}
-        if not losses:
+        if not (names := [name for name in errors if name in self]):
             return None
-        best = min(losses.values(), key=np.mean)
-        gaps = {name: values - best for name, values in losses.items()}
+        gaps = self._gaps(names)
         tied = [n for n, gap in gaps.items() if gap.mean() <= _TIE * stats.sem(gap)]
         return min(tied, key=errors.__getitem__)
 
     def outclassed(self) -> set[str]:
         """The entries that are far behind the best, and well beyond chance."""
-        best = min((each.losses for each in self._line_ups.values()), key=np.mean)
-        gaps = {name: each.losses - best for name, each in self._line_ups.items()}
+        gaps = self._gaps(self._line_ups)
         return {n for n, gap in gaps.items() if gap.mean() > _FAR_BEHIND + 3 * stats.sem(gap)}
 
     def fault(self, name: str) -> float:
@@ -77,3 +74,9 @@ class Contest:
         lost, excess = self._held_out.lost_share(line_up, self._prior), line_up.overconfidence()
         log.debug(f"{name}: lost {lost:.2f}, overconfidence {excess:+.2f}")
         return max(lost / _MOST_LOST, abs(excess) / _MOST_OVERCONFIDENCE)
+
+    def _gaps(self, names: Iterable[str]) -> dict[str, Array]:
+        """Each one's losses, less those of the best among them."""
+        losses = {name: self._line_ups[name].losses for name in names}
+        best = min(losses.values(), key=np.mean)
+        return {name: values - best for name, values in losses.items()}

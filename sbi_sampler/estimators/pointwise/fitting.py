@@ -35,7 +35,6 @@ from sbi_sampler.estimators.residuals.noise_covariance import (
 
 type Fit = Callable[[Expansion, Array, Array | None, Array], Fitted]
 
-INDEPENDENT, SHARED = "independent points", "Gaussian points with shared patterns"
 _MOST_UNMIXED = 32  # points
 _MOST_CENTRES, _ROWS_A_FEATURE = 200, 4
 _TUNING_DIRECTIONS, _WAVES, _MOST_PATTERNS = 4, 8, 11
@@ -74,19 +73,22 @@ class PointwiseFitter:
 
     def _forms(self) -> Iterator[tuple[str, Frame, Fit | None]]:
         plain, (residuals, patterns) = self._plain, self._residuals(self._plain)
-        chained = replace(plain, mixing=sparse_whitening(second_moment(residuals), len(residuals)))
         if are_correlated(residuals / _typical_sizes(residuals)):
-            for name, is_sparse in ((SHARED, False), ("linked Gaussian points", True)):
+            for name, is_sparse in (
+                ("Gaussian points with shared patterns", False),
+                ("linked Gaussian points", True),
+            ):
                 mixing = whitening_for(residuals, patterns, is_sparse=is_sparse)
                 yield name, replace(plain, mixing=mixing), fit_gaussian
-            yield "linked points", chained, fit_continuous
+            mixing = sparse_whitening(second_moment(residuals), len(residuals))
+            yield "linked points", replace(plain, mixing=mixing), fit_continuous
             if (logs := Frame.of(self._rows, takes_logs=True)).floor.any():
                 of_logs = self._residuals(logs)
                 mixing = whitening_for(*of_logs, is_sparse=False)
                 yield "logarithms with shared patterns", replace(logs, mixing=mixing), fit_gaussian
                 mixing = whitening_for(*of_logs, is_sparse=True)
                 yield "linked logarithms", replace(logs, mixing=mixing), fit_continuous
-        yield INDEPENDENT, Frame.of(self._rows, keeps_counts=True), None
+        yield "independent points", Frame.of(self._rows, keeps_counts=True), None
         if residuals.shape[1] <= min(_MOST_UNMIXED, len(residuals) / 10):
             mixing = symmetric_power(second_moment(residuals), -0.5)
             mixing = mixing @ independent_axes(residuals @ mixing)
